@@ -1,0 +1,27 @@
+# Builds the simulator into OUT.
+OUT ?= ../../bin/sim
+FLAGS = -O2 -Wall -Wextra -pthread
+STATE = machine.c memory.c
+LIB = libnvidia-ml.so.1
+LIBS = $(OUT)/$(LIB) $(OUT)/old/$(LIB) $(OUT)/wide/$(LIB)
+
+all: $(LIBS) $(OUT)/foreign/$(LIB) $(OUT)/simjob $(OUT)/floor $(OUT)/nopidfd
+
+$(OUT)/old/$(LIB): VARIANT = -DOLD
+$(OUT)/wide/$(LIB): VARIANT = -DWIDE_ENTRIES
+$(LIBS): nvml.c $(STATE) sim.h
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) $(VARIANT) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(LIB) -o $@ nvml.c $(STATE) -ldl
+
+# A library of the right name that is not NVML.
+$(OUT)/foreign/$(LIB): machine.c sim.h
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -shared -fPIC -o $@ machine.c
+
+$(OUT)/simjob: simjob.c cuda.c $(STATE) sim.h cuda.h
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -o $@ simjob.c cuda.c $(STATE)
+
+$(OUT)/%: %.c
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -o $@ $< -ldl

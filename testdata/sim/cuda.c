@@ -1,0 +1,77 @@
+// The part of CUDA that simjob needs: which devices it sees, and allocation.
+#include "cuda.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+struct device {
+	const struct gpu *gpu;
+	int instance;
+};
+
+static struct machine m;
+static int held[4096], holding;
+
+static void load(void) {
+	const char *dir = getenv("GPUSIM");
+	if (!dir) fail("GPUSIM", "not set");
+	machine_load(&m, dir);
+}
+
+static _Noreturn void cuda_error(const char *text) {
+	fprintf(stderr, "simjob: CUDA error: %s\n", text);
+	_exit(1);
+}
+
+// by_number leaves lost cards out, and without PCI_BUS_ID puts fast ones first.
+static struct device by_number(int number) {
+	const char *order = getenv("CUDA_DEVICE_ORDER");
+	bool by_bus = order && is(order, "PCI_BUS_ID");
+	for (const struct gpu *g = m.gpu; g < m.gpu + m.gpus; g++) {
+		int ahead = 0;
+		for (const struct gpu *o = m.gpu; o < m.gpu + m.gpus; o++)
+			if (!is(o->fault, "lost")) ahead += by_bus || o->speed == g->speed ? o->bus < g->bus : o->speed > g->speed;
+		if (ahead == number && !is(g->fault, "lost")) return (struct device){g, g->instances > 0};
+	}
+	return (struct device){0};
+}
+
+static struct device by_uuid(const char *uuid) {
+	for (const struct gpu *g = m.gpu; g < m.gpu + m.gpus; g++) {
+		if (!strncmp(g->uuid, uuid, strlen(uuid))) return (struct device){g, g->instances > 0};
+		for (int i = 0; i < g->instances; i++)
+			if (is(g->instance[i].uuid, uuid)) return (struct device){g, i + 1};
+	}
+	return (struct device){0};
+}
+
+static struct device visible(int device) {
+	const char *list = getenv("CUDA_VISIBLE_DEVICES");
+	if (!list) return by_number(device);
+	char *rest = strdupa(list), *entry = NULL;
+	for (int i = 0; i <= device; i++) entry = strsep(&rest, ",");
+	if (!entry || !*entry) return (struct device){0};
+	return *entry >= '0' && *entry <= '9' ? by_number(atoi(entry)) : by_uuid(entry);
+}
+
+static void take(struct device d, enum kind kind, long mib) {
+	if (!d.gpu) cuda_error("no CUDA-capable device is detected");
+	long total = d.instance ? d.gpu->instance[d.instance - 1].total : d.gpu->total - d.gpu->reserved;
+	if (kind != BUSY && memory_used(&m, d.gpu, d.instance) + mib > total) cuda_error("out of memory");
+	held[holding++] = memory_take(&m, d.gpu, (struct use){.pid = getpid(), .kind = kind, .instance = d.instance, .mib = mib});
+}
+
+void cuda_alloc(int device, enum kind kind, long mib) {
+	load();
+	take(visible(device), kind, mib);
+}
+
+void cuda_alloc_on(int index, enum kind kind, long mib) {
+	load();
+	take((struct device){index < m.gpus ? &m.gpu[index] : NULL, 0}, kind, mib);
+}
+
+void cuda_free(void) {
+	if (holding) close(held[--holding]);
+}

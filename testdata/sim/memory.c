@@ -1,0 +1,103 @@
+// An allocation is a lock on a byte range of dev/nvidiaN. The lock belongs to
+// the open file, so like GPU memory it is inherited by forked children, stays
+// charged to the PID that took it, and returns on the last close.
+//
+// The range starts at  pid<<40 | kind<<37 | instance<<34 | serial<<22  and is
+// one byte longer than the size in MiB.
+#include "sim.h"
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { MAX_USES = 4096, SERIALS = 4096 };
+
+static struct use decode(long start, long length) {
+	return (struct use){.pid = start >> 40, .kind = start >> 37 & 7, .instance = start >> 34 & 7, .mib = length - 1};
+}
+
+static int open_device(const struct machine *m, const struct gpu *g, int flags) {
+	char path[1100];
+	snprintf(path, sizeof path, "%s/dev/nvidia%ld", m->dir, g->minor);
+	return open(path, flags, 0666);
+}
+
+// leave_trace lets an allocation be counted for release-delay after its last
+// close. A time of zero on the file means that nobody has seen it closed yet.
+static void leave_trace(const struct machine *m, const struct gpu *g, struct flock range) {
+	char path[1200];
+	snprintf(path, sizeof path, "%s/dev/slow-%ld-%ld-%ld", m->dir, g->minor, range.l_start, range.l_len);
+	int fd = open(path, O_CREAT | O_WRONLY, 0666);
+	futimens(fd, (struct timespec[2]){{0}, {0}});
+	close(fd);
+}
+
+int memory_take(const struct machine *m, const struct gpu *g, struct use u) {
+	mode_t mask = umask(0);
+	int fd = open_device(m, g, O_RDWR | O_CREAT);
+	if (fd < 0) fail("cannot open a device in", m->dir);
+	for (long serial = 0; serial < SERIALS; serial++) {
+		struct flock range = {.l_type = F_WRLCK, .l_len = u.mib + 1};
+		range.l_start = (long)u.pid << 40 | (long)u.kind << 37 | (long)u.instance << 34 | serial << 22;
+		if (fcntl(fd, F_OFD_SETLK, &range) != 0) continue;
+		if (m->release_us) leave_trace(m, g, range);
+		umask(mask);
+		return fd;
+	}
+	fail("too many allocations on", g->uuid);
+}
+
+// find_locks lists the locks in [from, to). The kernel names any one of them.
+static int find_locks(int fd, long from, long to, struct use *out, int room) {
+	struct flock range = {.l_type = F_WRLCK, .l_start = from, .l_len = to - from};
+	if (room == 0 || from >= to || fcntl(fd, F_OFD_GETLK, &range) != 0 || range.l_type == F_UNLCK) return 0;
+	int n = find_locks(fd, from, range.l_start, out, room - 1);
+	out[n++] = decode(range.l_start, range.l_len);
+	return n + find_locks(fd, range.l_start + range.l_len, to, out + n, room - n);
+}
+
+static int find_traces(const struct machine *m, const struct gpu *g, int device, struct use *out, int room) {
+	char path[1100];
+	snprintf(path, sizeof path, "%s/dev", m->dir);
+	DIR *dir = opendir(path);
+	int n = 0;
+	for (struct dirent *e; dir && n < room && (e = readdir(dir));) {
+		long minor, start, length;
+		struct use held;
+		struct stat st;
+		struct timespec now;
+		if (sscanf(e->d_name, "slow-%ld-%ld-%ld", &minor, &start, &length) != 3 || minor != g->minor) continue;
+		if (find_locks(device, start, start + 1, &held, 1) || fstatat(dirfd(dir), e->d_name, &st, 0) != 0) continue;
+		clock_gettime(CLOCK_REALTIME, &now);
+		long age = (now.tv_sec - st.st_mtim.tv_sec) * 1000000 + (now.tv_nsec - st.st_mtim.tv_nsec) / 1000;
+		if (st.st_mtim.tv_sec == 0) utimensat(dirfd(dir), e->d_name, NULL, 0);
+		if (st.st_mtim.tv_sec == 0 || age < m->release_us) out[n++] = decode(start, length);
+		else unlinkat(dirfd(dir), e->d_name, 0);
+	}
+	if (dir) closedir(dir);
+	return n;
+}
+
+int memory_uses(const struct machine *m, const struct gpu *g, struct use *out, int room) {
+	int n = 0;
+	for (; n < g->fixed_uses && n < room; n++) out[n] = g->fixed[n];
+	int fd = open_device(m, g, O_RDONLY | O_CLOEXEC);
+	if (fd < 0) return n;
+	n += find_locks(fd, 0, LONG_MAX, out + n, room - n);
+	if (m->release_us) n += find_traces(m, g, fd, out + n, room - n);
+	close(fd);
+	return n;
+}
+
+long memory_used(const struct machine *m, const struct gpu *g, int instance) {
+	static struct use uses[MAX_USES];
+	long used = instance ? 0 : g->used;
+	int n = memory_uses(m, g, uses, MAX_USES);
+	for (int i = 0; i < n; i++)
+		if (uses[i].kind != BUSY && (!instance || uses[i].instance == instance)) used += uses[i].mib;
+	return used;
+}

@@ -1,0 +1,397 @@
+// A stand-in for libnvidia-ml.so.1. It reads the file "machine" in the
+// directory that it was loaded from, and again whenever that file changes.
+//
+// -DOLD exports only what library 418 had. -DWIDE_ENTRIES imitates the 535
+// releases whose _v3 process entries were 32 bytes long.
+#include "sim.h"
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+#define API __attribute__((visibility("default")))
+
+enum {
+	SUCCESS = 0, UNINITIALIZED = 1, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4,
+	NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, DRIVER_NOT_LOADED = 9, GPU_IS_LOST = 15,
+	OPERATING_SYSTEM = 17, VERSION_MISMATCH = 18, ARGUMENT_VERSION_MISMATCH = 25, UNKNOWN = 999,
+};
+
+// A handle is (index+1)*8 plus the 1-based MIG instance.
+typedef uintptr_t handle;
+
+static struct machine m;
+static char dir[1000];
+static bool ready;
+static int *volatile nowhere;
+// Calls take turns, as behind the real driver's lock, so threads gain nothing.
+static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+static void spend(long us) {
+	if (!us) return;
+	struct timespec left = {us / 1000000, us % 1000000 * 1000};
+	prctl(PR_SET_TIMERSLACK, 1);
+	while (nanosleep(&left, &left) != 0) {}
+}
+
+static void refresh(void) {
+	static struct stat loaded;
+	char path[1100];
+	struct stat now;
+	snprintf(path, sizeof path, "%s/machine", dir);
+	if (stat(path, &now) != 0) return;
+	if (now.st_ino == loaded.st_ino && !memcmp(&now.st_ctim, &loaded.st_ctim, sizeof now.st_ctim)) return;
+	loaded = now;
+	machine_load(&m, dir);
+}
+
+// count_call adds a byte to the file "calls", if a test has made one.
+static void count_call(char what) {
+	char path[1100];
+	snprintf(path, sizeof path, "%s/calls", dir);
+	int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
+	if (fd < 0) return;
+	if (write(fd, &what, 1) != 1) fail("cannot write", path);
+	close(fd);
+}
+
+// misbehave hangs for as long as the machine file says so, or ends the process.
+static void misbehave(const char *fault) {
+	for (int i = 0; is(fault, "hang") && i < 30000; i++) {
+		pthread_mutex_unlock(&turn);
+		spend(20000);
+		pthread_mutex_lock(&turn);
+		refresh();
+	}
+	if (is(fault, "crash")) *nowhere = 0;
+	if (is(fault, "exit")) _exit(127);
+}
+
+static int begin(void) {
+	pthread_mutex_lock(&turn);
+	if (!ready) return UNINITIALIZED;
+	refresh();
+	count_call('.');
+	spend(m.call_us);
+	misbehave(m.init);
+	return is(m.init, "unknown") ? UNKNOWN : SUCCESS;
+}
+
+static void end(int *status) {
+	(void)status;
+	pthread_mutex_unlock(&turn);
+}
+
+static int check(handle h) {
+	if (h < 8 || h / 8 > (handle)m.gpus || (int)(h % 8) > m.gpu[h / 8 - 1].instances) return INVALID_ARGUMENT;
+	const char *fault = m.gpu[h / 8 - 1].fault;
+	misbehave(fault);
+	if (is(fault, "lost")) return GPU_IS_LOST;
+	if (is(fault, "unknown")) return UNKNOWN;
+	return is(fault, "no-permission") ? NO_PERMISSION : SUCCESS;
+}
+
+#define CALL                                            \
+	int status __attribute__((cleanup(end))) = begin(); \
+	if (status) return status
+
+#define DEVICE_CALL(h)                                   \
+	CALL;                                                \
+	if ((status = check(h))) return status;              \
+	struct gpu *g __attribute__((unused)) = &m.gpu[(h) / 8 - 1]; \
+	int mig __attribute__((unused)) = (h) % 8
+
+static int put_text(char *to, unsigned room, const char *text) {
+	if (strlen(text) >= room) return INSUFFICIENT_SIZE;
+	strcpy(to, text);
+	return SUCCESS;
+}
+
+API int nvmlInit_v2(void) {
+	int status __attribute__((cleanup(end))) = pthread_mutex_lock(&turn);
+	if (ready) return SUCCESS;
+	Dl_info self;
+	char path[1100];
+	dladdr(&m, &self);
+	snprintf(path, sizeof path, "%s", self.dli_fname);
+	snprintf(dir, sizeof dir, "%s", dirname(path));
+	refresh();
+	count_call('i');
+	spend(m.start_us);
+	misbehave(m.init);
+	if (is(m.init, "not-loaded")) return DRIVER_NOT_LOADED;
+	if (is(m.init, "mismatch")) return VERSION_MISMATCH;
+	if (is(m.init, "no-permission")) return NO_PERMISSION;
+	if (is(m.init, "blocked")) return OPERATING_SYSTEM;
+	if (is(m.init, "unknown")) return UNKNOWN;
+	// Library 550 opens its control device without O_CLOEXEC.
+	snprintf(path, sizeof path, "%s/dev/nvidiactl", dir);
+	open(path, O_RDONLY | O_CREAT, 0666);
+	ready = true;
+	return SUCCESS;
+}
+
+API int nvmlInitWithFlags(unsigned flags) { return (void)flags, nvmlInit_v2(); }
+API int nvmlShutdown(void) { return ready ? SUCCESS : UNINITIALIZED; }
+API const char *nvmlErrorString(int code) { return code ? "Simulated Error" : "Success"; }
+
+API int nvmlSystemGetDriverVersion(char *to, unsigned room) {
+	CALL;
+	return put_text(to, room, m.driver);
+}
+
+API int nvmlDeviceGetCount_v2(unsigned *count) {
+	CALL;
+	*count = m.gpus;
+	return SUCCESS;
+}
+
+API int nvmlDeviceGetHandleByIndex_v2(unsigned index, handle *h) {
+	DEVICE_CALL(((handle)index + 1) * 8);
+	*h = (index + 1) * 8;
+	return SUCCESS;
+}
+
+API int nvmlDeviceGetIndex(handle h, unsigned *index) {
+	DEVICE_CALL(h);
+	*index = g - m.gpu;
+	return SUCCESS;
+}
+
+API int nvmlDeviceGetMinorNumber(handle h, unsigned *minor) {
+	DEVICE_CALL(h);
+	*minor = g->minor;
+	return SUCCESS;
+}
+
+API int nvmlDeviceGetUUID(handle h, char *to, unsigned room) {
+	DEVICE_CALL(h);
+	return put_text(to, room, mig ? g->instance[mig - 1].uuid : g->uuid);
+}
+
+API int nvmlDeviceGetName(handle h, char *to, unsigned room) {
+	DEVICE_CALL(h);
+	char name[2 * WORD + 8];
+	snprintf(name, sizeof name, mig ? "%s MIG %s" : "%s", g->name, mig ? g->instance[mig - 1].profile : "");
+	return put_text(to, room, name);
+}
+
+struct pci {
+	char legacy_id[16];
+	unsigned domain, bus, device, device_id, subsystem_id;
+	char id[32];
+};
+
+API int nvmlDeviceGetPciInfo_v3(handle h, struct pci *pci) {
+	DEVICE_CALL(h);
+	if (strstr(g->name, "nvgpu")) return NOT_SUPPORTED;
+	*pci = (struct pci){.bus = g->bus};
+	snprintf(pci->legacy_id, sizeof pci->legacy_id, "0000:%02X:00.0", pci->bus & 255);
+	snprintf(pci->id, sizeof pci->id, "00000000:%02X:00.0", pci->bus & 255);
+	return SUCCESS;
+}
+
+API int nvmlDeviceGetComputeMode(handle h, int *mode) {
+	DEVICE_CALL(h);
+	*mode = is(g->mode, "prohibited") ? 2 : is(g->mode, "exclusive") ? 3 : 0;
+	return SUCCESS;
+}
+
+API int nvmlDeviceGetPersistenceMode(handle h, int *on) {
+	DEVICE_CALL(h);
+	*on = 1;
+	return SUCCESS;
+}
+
+struct field {
+	unsigned id, scope;
+	long long time, latency;
+	unsigned type, status;
+	unsigned long long value;
+};
+
+API int nvmlDeviceGetFieldValues(handle h, int count, struct field *fields) {
+	DEVICE_CALL(h);
+	for (struct field *f = fields; f < fields + count; f++) {
+		bool recovery_action = f->id == 230 && atoi(m.driver) >= 565;
+		f->status = recovery_action ? SUCCESS : NOT_SUPPORTED;
+		f->type = 1;
+		f->value = recovery_action && is(g->fault, "reset");
+	}
+	return SUCCESS;
+}
+
+struct memory_v2 {
+	unsigned version;
+	unsigned long long total, reserved, free, used;
+};
+
+static int read_memory(const struct gpu *g, int mig, struct memory_v2 *out) {
+	if (is(g->memory, "unified")) return NOT_SUPPORTED;
+	if (is(g->memory, "denied") || (g->instances && !mig)) return NO_PERMISSION;
+	long total = mig ? g->instance[mig - 1].total : g->total, reserved = mig ? 0 : g->reserved;
+	long used = memory_used(&m, g, mig);
+	if (used > total - reserved) used = total - reserved;
+	out->total = total << 20;
+	out->reserved = reserved << 20;
+	out->used = used << 20;
+	out->free = (total - reserved - used) << 20;
+	if (is(g->memory, "all-ones")) out->total = out->used = out->free = UINT64_MAX;
+	return SUCCESS;
+}
+
+// In version 1, "used" includes the driver's reservation.
+API int nvmlDeviceGetMemoryInfo(handle h, unsigned long long total_free_used[3]) {
+	DEVICE_CALL(h);
+	struct memory_v2 v2;
+	if ((status = read_memory(g, mig, &v2))) return status;
+	total_free_used[0] = v2.total;
+	total_free_used[1] = v2.free;
+	total_free_used[2] = v2.used + v2.reserved;
+	return SUCCESS;
+}
+
+static struct use uses[4096];
+
+API int nvmlDeviceGetUtilizationRates(handle h, unsigned gpu_memory[2]) {
+	DEVICE_CALL(h);
+	if (g->instances) return NOT_SUPPORTED;
+	long busy = g->util;
+	for (int i = memory_uses(&m, g, uses, 4096) - 1; i >= 0; i--)
+		if (uses[i].kind == BUSY) busy += uses[i].mib;
+	gpu_memory[0] = busy > 100 ? 100 : busy;
+	gpu_memory[1] = gpu_memory[0] / 2;
+	return SUCCESS;
+}
+
+struct entry {
+	unsigned pid;
+	unsigned long long memory;
+	unsigned gpu_instance, compute_instance;
+	unsigned long long protected_memory;
+};
+
+// shown applies what the caller's PID namespace and the driver's age hide.
+static bool shown(struct use *u) {
+	if (u->fixed) return !is(m.pids, "container") && !is(m.pids, "container-no-memory");
+	if (is(m.dead_pids, "hidden") && getpgid(u->pid) < 0 && errno == ESRCH) return false;
+	if (is(m.pids, "host")) u->pid = u->pid % 1000000 + 3000000;
+	if (is(m.pids, "container-no-memory")) u->mib = 0;
+	return true;
+}
+
+static int list(handle h, enum kind kind, unsigned *count, char *out, size_t entry_size) {
+	DEVICE_CALL(h);
+	if (g->instances && !mig) return NO_PERMISSION;
+	if (is(g->fault, "no-list")) return NOT_SUPPORTED;
+	if (is(g->fault, "bad-count")) return *count = 0, INSUFFICIENT_SIZE;
+	static struct entry found[MAX_LISTED];
+	unsigned n = 0;
+	int total = is(g->fault, "empty-list") ? 0 : memory_uses(&m, g, uses, 4096);
+	for (struct use *u = uses; u < uses + total && n < MAX_LISTED; u++) {
+		if (u->kind == BUSY || !(u->kind & kind) || u->instance != mig || !shown(u)) continue;
+		unsigned at = 0, id = mig ? (unsigned)mig : UINT32_MAX;
+		while (at < n && found[at].pid != u->pid) at++;
+		if (at == n) found[n++] = (struct entry){.pid = u->pid, .gpu_instance = id, .compute_instance = mig ? 0 : id};
+		found[at].memory = is(g->memory, "no-process-figures") ? UINT64_MAX : found[at].memory + (u->mib << 20);
+	}
+	unsigned room = *count;
+	*count = n;
+	if (n > room) return INSUFFICIENT_SIZE;
+	for (unsigned i = 0; i < n; i++) memcpy(out + i * entry_size, &found[i], entry_size);
+	return SUCCESS;
+}
+
+#define LISTS(version, size)                                                                                      \
+	API int nvmlDeviceGetComputeRunningProcesses##version(handle h, unsigned *n, char *out) { return list(h, COMPUTE, n, out, size); }   \
+	API int nvmlDeviceGetGraphicsRunningProcesses##version(handle h, unsigned *n, char *out) { return list(h, GRAPHICS, n, out, size); } \
+	API int nvmlDeviceGetMPSComputeRunningProcesses##version(handle h, unsigned *n, char *out) { return list(h, MPS, n, out, size); }
+
+LISTS(, 16)
+
+API int nvmlDeviceGetTopologyCommonAncestor(handle h, handle other, int *level) {
+	DEVICE_CALL(h);
+	if ((status = check(other))) return status;
+	count_call('t');
+	const struct gpu *peer = &m.gpu[other / 8 - 1];
+	*level = g->numa != peer->numa ? 50 : g->pcie_switch && g->pcie_switch == peer->pcie_switch ? 10 : 30;
+	return SUCCESS;
+}
+
+API int nvmlDeviceGetP2PStatus(handle h, handle other, int capability, int *answer) {
+	DEVICE_CALL(h);
+	if ((status = check(other))) return status;
+	count_call('t');
+	*answer = capability == 2 && g->island && g->island == m.gpu[other / 8 - 1].island ? 0 : 5;
+	return SUCCESS;
+}
+
+// Monitors ask for these; no simulated card has the sensors.
+#define UNSUPPORTED(name) API int nvmlDeviceGet##name(void) { return NOT_SUPPORTED; }
+UNSUPPORTED(Temperature)
+UNSUPPORTED(FanSpeed)
+UNSUPPORTED(PowerUsage)
+UNSUPPORTED(EnforcedPowerLimit)
+UNSUPPORTED(EncoderUtilization)
+UNSUPPORTED(DecoderUtilization)
+
+#ifndef OLD
+LISTS(_v2, 24)
+
+#ifdef WIDE_ENTRIES
+LISTS(_v3, 32)
+#else
+LISTS(_v3, 24)
+UNSUPPORTED(RunningProcessDetailList)
+#endif
+UNSUPPORTED(ConfComputeMemSizeInfo)
+
+API int nvmlDeviceGetMemoryInfo_v2(handle h, struct memory_v2 *out) {
+	DEVICE_CALL(h);
+	return out->version == 0x02000028 ? read_memory(g, mig, out) : ARGUMENT_VERSION_MISMATCH;
+}
+
+API int nvmlDeviceGetMigMode(handle h, unsigned *current, unsigned *pending) {
+	DEVICE_CALL(h);
+	if (!g->instances) return NOT_SUPPORTED;
+	*current = *pending = 1;
+	return SUCCESS;
+}
+
+API int nvmlDeviceGetMaxMigDeviceCount(handle h, unsigned *count) {
+	DEVICE_CALL(h);
+	*count = g->instances ? MAX_MIG : 0;
+	return SUCCESS;
+}
+
+// Real cards have gaps among their instance slots, so slot 1 is filled last.
+API int nvmlDeviceGetMigDeviceHandleByIndex(handle h, unsigned slot, handle *out) {
+	DEVICE_CALL(h);
+	int instance = g->instances == MAX_MIG || slot == 0 ? slot + 1 : slot == 1 ? 0 : slot;
+	if (instance < 1 || instance > g->instances) return NOT_FOUND;
+	*out = h + instance;
+	return SUCCESS;
+}
+
+API int nvmlDeviceGetGpuInstanceId(handle h, unsigned *id) {
+	DEVICE_CALL(h);
+	*id = mig;
+	return mig ? SUCCESS : NOT_SUPPORTED;
+}
+
+API int nvmlDeviceGetComputeInstanceId(handle h, unsigned *id) {
+	DEVICE_CALL(h);
+	*id = 0;
+	return mig ? SUCCESS : NOT_SUPPORTED;
+}
+#endif

@@ -1,0 +1,55 @@
+// The state of a simulated machine, shared by the driver library and simjob.
+// ../README.md describes the machine file.
+#ifndef SIM_H
+#define SIM_H
+#define _GNU_SOURCE
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { MAX_GPUS = 64, MAX_MIG = 7, MAX_LISTED = 950, MAX_FIXED = 64, WORD = 96 };
+
+// COMPUTE, GRAPHICS and MPS are bits: one process can be in several lists.
+enum kind { COMPUTE = 1, GRAPHICS = 2, MPS = 4, BUSY = 7 };
+
+// A use is one allocation, or with kind BUSY a share of the GPU's time.
+struct use {
+	unsigned pid;
+	enum kind kind;
+	int instance; // 1-based MIG instance, 0 on a whole card
+	long mib;
+	bool fixed; // written in the machine file, so not a local process
+};
+
+struct instance {
+	char profile[WORD], uuid[WORD];
+	long total;
+};
+
+struct gpu {
+	char name[WORD], uuid[WORD], fault[WORD], mode[WORD], memory[WORD];
+	long total, reserved, used, util, minor, bus, island, pcie_switch, numa, speed;
+	int instances, fixed_uses;
+	struct instance instance[MAX_MIG];
+	struct use fixed[MAX_FIXED];
+};
+
+struct machine {
+	char dir[1024], driver[WORD], init[WORD], pids[WORD], dead_pids[WORD];
+	long start_us, call_us, release_us;
+	int gpus;
+	struct gpu gpu[MAX_GPUS];
+};
+
+// machine.c
+void machine_load(struct machine *m, const char *dir);
+long parse_us(const char *text);
+long parse_mib(const char *text);
+bool is(const char *a, const char *b);
+_Noreturn void fail(const char *what, const char *detail);
+
+// memory.c
+int memory_take(const struct machine *m, const struct gpu *g, struct use u);
+int memory_uses(const struct machine *m, const struct gpu *g, struct use *out, int room);
+long memory_used(const struct machine *m, const struct gpu *g, int instance);
+
+#endif
