@@ -1,0 +1,119 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// Cmdline returns the arguments of pid, or nil if they cannot be read.
+func Cmdline(pid int) []string {
+	raw, _ := read(pid, "cmdline", nil)
+	if raw = bytes.TrimRight(raw, "\x00"); len(raw) == 0 {
+		return nil
+	}
+	return strings.Split(string(raw), "\x00")
+}
+
+// Environ is the environment that a process started with, unless it has
+// written over it.
+type Environ []byte
+
+// ReadEnviron reads /proc/PID/environ into buf, which may be nil.
+func ReadEnviron(pid int, buf Environ) Environ {
+	raw, _ := read(pid, "environ", buf)
+	return raw
+}
+
+// Get returns the value of the variable name.
+func (e Environ) Get(name string) string {
+	for entry := range bytes.SplitSeq(e, []byte{0}) {
+		if len(entry) > len(name) && entry[len(name)] == '=' && string(entry[:len(name)]) == name {
+			return string(entry[len(name)+1:])
+		}
+	}
+	return ""
+}
+
+// Cgroups returns the text of /proc/PID/cgroup.
+func Cgroups(pid int) string {
+	var buf [1024]byte
+	raw, _ := read(pid, "cgroup", buf[:])
+	return string(raw)
+}
+
+// WaitChannel returns the kernel function in which pid sleeps.
+func WaitChannel(pid int) string {
+	raw, _ := read(pid, "wchan", nil)
+	return string(raw)
+}
+
+// OpenFiles lists what the descriptors of a process point to. It reports
+// false if the caller may not look.
+func OpenFiles(s Stat) (files []string, ok bool) {
+	dir := path(s.PID, "fd")
+	// Once the main thread has gone, the files show only under the others.
+	if s.State == 'Z' {
+		threads := numbers(path(s.PID, "task"))
+		if len(threads) > 1 {
+			dir = path(s.PID, "task/"+strconv.Itoa(threads[len(threads)-1])+"/fd")
+		}
+	}
+	fds := numbers(dir)
+	for _, fd := range fds {
+		if target, err := os.Readlink(dir + "/" + strconv.Itoa(fd)); err == nil {
+			files = append(files, target)
+		}
+	}
+	if len(files) > 0 {
+		return files, true
+	}
+	_, err := os.ReadDir(dir)
+	return nil, err == nil && len(fds) == 0
+}
+
+// Filter returns the pids that a predicate accepts, using several cores. Each
+// core gets a predicate of its own from newTest.
+func Filter(pids []int, newTest func() func(pid int) bool) []int {
+	workers := min(runtime.NumCPU(), 8, len(pids)/256+1)
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(workers, runtime.GOMAXPROCS(0))))
+	found := make([][]int, workers)
+	var wg sync.WaitGroup
+	for w := range workers {
+		wg.Go(func() {
+			test := newTest()
+			for _, pid := range pids[w*len(pids)/workers : (w+1)*len(pids)/workers] {
+				if test(pid) {
+					found[w] = append(found[w], pid)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	return slices.Concat(found...)
+}
+
+// HostMemory reads MemTotal and MemAvailable from /proc/meminfo:
+//
+//	MemAvailable:   23981476 kB
+func HostMemory() (total, available int64, ok bool) {
+	raw, _ := readFile("/proc/meminfo", nil)
+	for line := range strings.Lines(string(raw)) {
+		fields := strings.Fields(line)
+		if len(fields) < 2 {
+			continue
+		}
+		kib, _ := strconv.ParseInt(fields[1], 10, 64)
+		switch fields[0] {
+		case "MemTotal:":
+			total = kib << 10
+		case "MemAvailable:":
+			available, ok = kib<<10, true
+		}
+	}
+	return total, available, ok
+}

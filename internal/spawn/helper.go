@@ -1,0 +1,178 @@
+package spawn
+
+// #include "spawn.h"
+import "C"
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/proc"
+)
+
+// A Role is the name under which this binary runs as a helper. The names hold
+// neither "gpurun" nor the job's words, so that a kill by name misses them.
+type Role string
+
+// The helpers.
+const (
+	Keeper Role = "job-keeper" // inherits every descriptor, and leads a new group
+	Probe  Role = "nvml-probe" // inherits only its socket, and leads a new session
+)
+
+func init() {
+	// A helper keeps the main thread: the kernel prefers it for signals, and
+	// shows its name as the process's.
+	if _, ok := Keeper.Socket(); ok {
+		runtime.LockOSThread()
+	} else if _, ok := Probe.Socket(); ok {
+		runtime.LockOSThread()
+	}
+}
+
+// Socket reports whether this process was started in role r, and its socket.
+func (r Role) Socket() (fd int, ok bool) {
+	if len(os.Args) != 2 || os.Args[0] != string(r) {
+		return 0, false
+	}
+	fd, err := strconv.Atoi(os.Args[1])
+	return fd, err == nil
+}
+
+// Assume completes the start of a helper, from inside it.
+func (r Role) Assume(socket int) {
+	unix.CloseOnExec(socket)
+	_ = os.WriteFile("/proc/self/comm", []byte(r), 0)
+	if r != Probe {
+		return
+	}
+	// A stuck probe must hold no pipe of the caller's, nor its directory.
+	_ = unix.Chdir("/")
+	entries, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			_ = unix.Close(fd)
+		}
+	}
+}
+
+// A Helper is a running child in one of the roles.
+type Helper struct {
+	PID    int
+	Socket int
+
+	status atomic.Pointer[unix.WaitStatus]
+}
+
+// children guards reaping, so that no helper is signalled after its PID was
+// given up, whichever goroutine reaped it.
+var children struct {
+	sync.Mutex
+	helpers []*Helper
+}
+
+// Start runs this binary again in role r.
+func (r Role) Start() (*Helper, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, fmt.Errorf("starting %s: %w", r, err)
+	}
+	defer unix.Close(pair[1])
+	args := cStrings([]string{string(r), strconv.Itoa(pair[1])})
+	// Of two equal names the first counts. One P keeps the threads few.
+	env := cStrings(append([]string{"GOMAXPROCS=1"}, os.Environ()...))
+	defer free(args, env)
+	var detached C.int
+	if r == Probe {
+		detached = 1
+	}
+
+	children.Lock()
+	defer children.Unlock()
+	pid, err := result(C.gpurun_spawn_helper(&args[0], &env[0], C.int(pair[1]), detached))
+	if err != nil {
+		_ = unix.Close(pair[0])
+		return nil, fmt.Errorf("starting %s: %w", r, err)
+	}
+	h := &Helper{PID: pid, Socket: pair[0]}
+	children.helpers = append(children.helpers, h)
+	return h, nil
+}
+
+// Reap is wait4 without waiting. All reaping in a process with helpers must go
+// through it. It returns 0 if no child has changed state.
+func Reap(pid, options int) (int, unix.WaitStatus, error) {
+	children.Lock()
+	defer children.Unlock()
+	var status unix.WaitStatus
+	pid, err := unix.Wait4(pid, &status, options|unix.WNOHANG|unix.WALL, nil)
+	if pid > 0 && (status.Exited() || status.Signaled()) {
+		children.helpers = slices.DeleteFunc(children.helpers, func(h *Helper) bool {
+			if h.PID == pid {
+				h.status.Store(&status)
+			}
+			return h.PID == pid
+		})
+	}
+	return pid, status, err
+}
+
+// IsHelper reports whether s is an unreaped helper, or in a probe's session.
+func IsHelper(s proc.Stat) bool {
+	children.Lock()
+	defer children.Unlock()
+	return slices.ContainsFunc(children.helpers, func(h *Helper) bool { return h.PID == s.PID || h.PID == s.Session })
+}
+
+// Signal signals the helper, unless it has been reaped.
+func (h *Helper) Signal(s unix.Signal) {
+	children.Lock()
+	defer children.Unlock()
+	if h.status.Load() == nil && proc.IsChild(h.PID) {
+		_ = unix.Kill(h.PID, s)
+	}
+}
+
+// Wait reaps the helper, and reports false if it outlasts patience.
+func (h *Helper) Wait(patience time.Duration) (unix.WaitStatus, bool) {
+	deadline := time.Now().Add(patience)
+	for pause := 50 * time.Microsecond; ; pause = min(pause+pause/4, 10*time.Millisecond) {
+		if h.status.Load() == nil {
+			_, _, _ = Reap(h.PID, 0)
+		}
+		if status := h.status.Load(); status != nil {
+			return *status, true
+		}
+		if time.Now().After(deadline) {
+			return 0, false
+		}
+		// time.Sleep would round up to a millisecond.
+		nap := unix.NsecToTimespec(int64(pause))
+		_ = unix.Nanosleep(&nap, nil)
+	}
+}
+
+// ReserveThreads parks n spare threads. The Go runtime dies if it cannot make
+// one, and a job may well use up the user's process limit.
+func ReserveThreads(n int) {
+	var locked, done sync.WaitGroup
+	locked.Add(n)
+	for range n {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	done.Wait()
+}

@@ -1,0 +1,121 @@
+// Package wire carries typed messages between gpurun's processes, as lines of
+// JSON on a Unix socket.
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Conn sends Out and receives In. One goroutine may send while another
+// receives.
+type Conn[Out, In any] struct {
+	FD int
+	// Files are the descriptors received so far, for the caller to take.
+	Files []int
+
+	buffered []byte
+	scanned  int
+	chunk    [4096]byte
+}
+
+// Send writes m, along with some descriptors.
+func (c *Conn[Out, In]) Send(m Out, files ...int) error { return c.send(m, 0, files) }
+
+// Offer writes a short message, or drops it if the peer has stopped reading.
+func (c *Conn[Out, In]) Offer(m Out) { _ = c.send(m, unix.MSG_DONTWAIT, nil) }
+
+func (c *Conn[Out, In]) send(m Out, flags int, files []int) error {
+	line, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	var rights []byte
+	if len(files) > 0 {
+		rights = unix.UnixRights(files...)
+	}
+	for line = append(line, '\n'); len(line) > 0; {
+		n, err := unix.SendmsgN(c.FD, line, rights, nil, flags|unix.MSG_NOSIGNAL)
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+		line, rights, flags = line[n:], nil, 0
+	}
+	return nil
+}
+
+// Receive returns the next message. It gives io.EOF once the peer has gone,
+// and os.ErrDeadlineExceeded at the deadline, unless that is zero.
+func (c *Conn[Out, In]) Receive(deadline time.Time) (In, error) {
+	for {
+		m, ok, err := c.Next()
+		if ok || err != nil {
+			return m, err
+		}
+		if !deadline.IsZero() && !time.Now().Before(deadline) {
+			return m, os.ErrDeadlineExceeded
+		}
+		Await(deadline, c.FD)
+	}
+}
+
+// Next returns a message if a whole one has arrived. It never waits.
+func (c *Conn[Out, In]) Next() (m In, ok bool, err error) {
+	for {
+		if end := bytes.IndexByte(c.buffered[c.scanned:], '\n'); end >= 0 {
+			end += c.scanned
+			err = json.Unmarshal(c.buffered[:end], &m)
+			c.buffered, c.scanned = c.buffered[end+1:], 0
+			return m, err == nil, err
+		}
+		c.scanned = len(c.buffered)
+		var control [64]byte
+		n, controlled, _, _, err := unix.Recvmsg(c.FD, c.chunk[:], control[:], unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+		switch {
+		case errors.Is(err, unix.EAGAIN):
+			return m, false, nil
+		case errors.Is(err, unix.EINTR):
+			continue
+		case err != nil || n == 0:
+			return m, false, io.EOF
+		}
+		c.buffered = append(c.buffered, c.chunk[:n]...)
+		headers, _ := unix.ParseSocketControlMessage(control[:controlled])
+		for i := range headers {
+			files, _ := unix.ParseUnixRights(&headers[i])
+			c.Files = append(c.Files, files...)
+		}
+	}
+}
+
+// Await sleeps until one of fds is readable, a signal handler runs, or the
+// deadline passes. A zero deadline is none, and a negative fd is skipped.
+func Await(deadline time.Time, fds ...int) {
+	polled := make([]unix.PollFd, len(fds))
+	for i, fd := range fds {
+		polled[i] = unix.PollFd{Fd: int32(fd), Events: unix.POLLIN}
+	}
+	var timeout *unix.Timespec
+	if !deadline.IsZero() {
+		left := unix.NsecToTimespec(max(0, int64(time.Until(deadline))))
+		timeout = &left
+	}
+	_, _ = unix.Ppoll(polled, timeout, nil)
+}
+
+// Rehearse encodes and decodes m. The first message of a type takes far longer
+// than the rest, so do this while waiting for something else.
+func Rehearse[T any](m T) {
+	if line, err := json.Marshal(m); err == nil {
+		_ = json.Unmarshal(line, &m)
+	}
+}

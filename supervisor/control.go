@@ -1,0 +1,214 @@
+package supervisor
+
+import (
+	"os"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sig"
+	"github.com/gpurun/gpurun/internal/spawn"
+	"github.com/gpurun/gpurun/internal/wire"
+)
+
+const (
+	// terminateRequest is no signal: unlike SIGTERM it cannot be ignored.
+	terminateRequest unix.Signal = -1
+
+	interruptWindow = 3 * time.Second
+	// Readline leaves raw mode for an instant to handle Ctrl-C, so the mode is
+	// read again after this long.
+	promptReturn = 100 * time.Millisecond
+	// A stop that no SIGCONT follows within this time was dropped by the kernel.
+	continueLag = 500 * time.Millisecond
+)
+
+var callerSignals = []unix.Signal{
+	unix.SIGCHLD, unix.SIGTERM, unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGWINCH,
+	unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT,
+	unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT, unix.SIGXCPU, unix.SIGPWR,
+}
+
+// control is the state of job control and of Ctrl-C.
+type control struct {
+	wantsTerminal bool        // the job gets the terminal whenever we are in the foreground
+	passedStop    bool        // we were told to stop, and wait for the job to do so first
+	deferred      []sig.Event // arrived around a stop
+	pressed       []time.Time // presses of Ctrl-C that are not yet counted
+	counted       []time.Time
+}
+
+func (j *Job) handle(e sig.Event) {
+	ignored := e.Signal > 0 && spawn.Inherited().Ignores(e.Signal)
+	switch s := e.Signal; {
+	case s == unix.SIGCHLD:
+		j.reapOthers()
+	case s == 0 || e.Sender == os.Getpid():
+		// A wake-up, or our own copy of what we sent to our group.
+	case s == terminateRequest || s == unix.SIGTERM && !ignored:
+		j.order(actTerminate, 0)
+	case s == unix.SIGHUP && ignored:
+		// Under nohup, even a job that installs a handler is spared the hang-up.
+	case s == unix.SIGINT && !ignored:
+		if !j.interrupted(e.Terminal) {
+			j.order(actSignalGroup, s)
+		}
+	case s == unix.SIGINT || s == unix.SIGQUIT || s == unix.SIGHUP || s == unix.SIGWINCH:
+		j.order(actSignalGroup, s)
+	case s == unix.SIGCONT:
+		j.continued(e)
+	case (s == unix.SIGTTIN || s == unix.SIGTTOU) && e.Terminal && j.neighbourGetsTerminal():
+	case s == unix.SIGTSTP || s == unix.SIGTTIN || s == unix.SIGTTOU:
+		j.passedStop = true
+		j.order(actSignalGroup, s)
+	default:
+		j.order(actSignalTop, s)
+	}
+}
+
+// terminalSignalled follows up on a signal that the terminal sent to the job.
+func (j *Job) terminalSignalled(s unix.Signal) {
+	switch s {
+	case unix.SIGINT, unix.SIGQUIT:
+		// The script that called us would have had it too, and must stop.
+		_ = unix.Kill(0, s)
+		if s == unix.SIGINT && !spawn.Inherited().Ignores(s) {
+			j.interrupted(true)
+		}
+	case unix.SIGTTIN, unix.SIGTTOU:
+		j.jobGetsTerminal()
+	}
+}
+
+// interrupted reports whether the SIGINT was used up by the clean-up.
+func (j *Job) interrupted(byKey bool) bool {
+	if j.status != nil && (!j.command.WaitChildren || !j.killAt.IsZero()) || j.cause == Killed {
+		j.order(actHurry, 0)
+		return true
+	}
+	if byKey && !j.tty.raw() {
+		j.pressed = append(j.pressed, time.Now())
+	}
+	return false
+}
+
+func (j *Job) nextCount() time.Time {
+	if len(j.pressed) == 0 {
+		return time.Time{}
+	}
+	return j.pressed[0].Add(promptReturn)
+}
+
+func (j *Job) countInterrupts() {
+	for len(j.pressed) > 0 && time.Since(j.pressed[0]) >= promptReturn {
+		at := j.pressed[0]
+		j.pressed = j.pressed[1:]
+		if j.tty.raw() || j.status != nil && !j.command.WaitChildren {
+			continue
+		}
+		j.counted = append(slices.DeleteFunc(j.counted, func(t time.Time) bool { return at.Sub(t) > interruptWindow }), at)
+		switch len(j.counted) {
+		case 2:
+			j.notify(Event{Kind: Interrupted})
+		case 3:
+			j.order(actKill, 0)
+		}
+	}
+}
+
+// jobGetsTerminal serves a job that touched the terminal, if it is ours to give.
+func (j *Job) jobGetsTerminal() bool {
+	if j.tty.ours() {
+		j.tty.saveModes()
+		j.tty.give(j.PID())
+	}
+	if j.tty.foreground() != j.PID() {
+		return false
+	}
+	j.wantsTerminal = true
+	j.order(actSignalGroup, unix.SIGCONT)
+	return true
+}
+
+// neighbourGetsTerminal serves a pager in our pipeline.
+func (j *Job) neighbourGetsTerminal() bool {
+	if !j.tty.reclaim(j.PID(), unix.Getpgrp()) && !j.tty.ours() {
+		return false
+	}
+	j.wantsTerminal = false
+	_ = unix.Kill(0, unix.SIGCONT)
+	return true
+}
+
+func (j *Job) takeTerminalBack() {
+	if !j.tty.reclaim(j.PID(), unix.Getpgrp()) && j.wantsTerminal && j.tty.deserted() {
+		j.tty.give(unix.Getpgrp())
+	}
+}
+
+// jobStopped stops the caller too, so that its shell sees a stopped job.
+func (j *Job) jobStopped(s unix.Signal) {
+	if top, err := proc.ReadStat(j.PID()); err == nil && !top.Stopped() {
+		return // old news
+	}
+	forTerminal := s == unix.SIGTTIN || s == unix.SIGTTOU
+	if forTerminal && !j.passedStop && j.jobGetsTerminal() {
+		return
+	}
+	hadTerminal := j.tty.withJob(j.PID())
+	// Whoever stops the job by its PID will continue it the same way.
+	if !j.passedStop && !hadTerminal && (j.tty == nil || s == unix.SIGSTOP) {
+		return
+	}
+	if !forTerminal {
+		s = unix.SIGTSTP
+		j.notify(Event{Kind: Suspended})
+	}
+	j.deferred = append(j.deferred, j.signals.Pending()...)
+	if slices.ContainsFunc(j.deferred, j.isResume) {
+		return
+	}
+	j.takeTerminalBack()
+	// A stop that we passed on has already reached the rest of our group.
+	sig.Stop(s, !j.passedStop)
+	j.passedStop = false
+	if j.awaitContinue() {
+		return
+	}
+	// Our group is an orphan, so no shell would ever continue it. Bare, the job
+	// would not have stopped, and its read would have failed with EIO.
+	if forTerminal {
+		j.order(actLeaveSession, 0)
+	}
+	j.continued(sig.Event{})
+}
+
+func (j *Job) isResume(e sig.Event) bool {
+	return e.Signal == unix.SIGCONT && e.Sender != j.keeper.PID && e.Sender != os.Getpid()
+}
+
+func (j *Job) awaitContinue() bool {
+	for deadline := time.Now().Add(continueLag); time.Now().Before(deadline); {
+		wire.Await(deadline, j.signals.FD)
+		events := j.signals.Pending()
+		j.deferred = append(j.deferred, events...)
+		if slices.ContainsFunc(events, func(e sig.Event) bool { return e.Signal == unix.SIGCONT }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (j *Job) continued(e sig.Event) {
+	// The keeper only wakes us, when someone else has continued the job.
+	if e.Sender == j.keeper.PID {
+		return
+	}
+	j.passedStop = false
+	if j.wantsTerminal && j.status == nil && j.tty.ours() {
+		j.tty.give(j.PID())
+	}
+	j.order(actSignalGroup, unix.SIGCONT)
+}

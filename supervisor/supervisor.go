@@ -1,0 +1,127 @@
+// Package supervisor runs a command so that it behaves as it would bare, and so
+// that none of its processes outlives it. It needs no privilege and no cgroup.
+//
+// The job is every descendant of the command, whatever group or session it
+// moves to. It runs below a keeper, a second copy of the calling program:
+//
+//	caller ── keeper ── job
+//
+// Both are subreapers, and whichever outlives the other ends the job. The
+// program's main must therefore begin by calling [RunKeeper].
+//
+// The package is for wrappers. From [Job.Start] until [Job.Wait] returns it
+// handles the process's signals, passes them on to the job, and reaps every
+// child. So run one job at a time, and start no other process meanwhile.
+package supervisor
+
+import (
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sig"
+)
+
+// ProcessID names one process for good. Its fields are PID, and Start, the
+// start time in clock ticks since boot.
+type ProcessID = proc.ID
+
+// A Command is a program to run, and the terms on which it ends.
+type Command struct {
+	Path string   // from LookPath
+	Args []string // including the program's name
+	Env  []string // the whole environment
+
+	// Grace is the time from asking the job to end until SIGKILL.
+	Grace time.Duration
+	// KillTimeout is how long killed processes may take to die. It is at least
+	// a second.
+	KillTimeout time.Duration
+	// TimeLimit, if not zero, ends the job after that long.
+	TimeLimit time.Duration
+	// WaitChildren makes the job last until its last process ends.
+	WaitChildren bool
+
+	// Keep names leftover daemons to spare, along with their descendants.
+	Keep []string
+	// UnlessOpen cancels Keep for a daemon if it or a descendant has a file
+	// open whose path contains this text.
+	UnlessOpen string
+
+	// Marker is an entry of Env, NAME=value, that no other process has. If the
+	// keeper is killed and the caller has children of its own, it helps to tell
+	// the job's orphans from theirs.
+	Marker string
+	// Hold stays open in the keeper until the job is gone, so that a lock on it
+	// outlasts the caller.
+	Hold *os.File
+	// Notify, if set, hears of events from within Wait. It must not block.
+	Notify func(Event)
+}
+
+// A Process is a process of the job.
+type Process struct {
+	ID    ProcessID
+	Name  string // the kernel's short name; untrusted text
+	State string // the kernel's letter, such as "S" or "D"
+}
+
+func describe(s proc.Stat) Process { return Process{ID: s.ID, Name: s.Name, State: string(s.State)} }
+
+// An EventKind is something that the user may want to be told.
+type EventKind int
+
+// The kinds of Event.
+const (
+	Suspended      EventKind = iota + 1 // the job has stopped, and the caller is about to
+	Interrupted                         // a second Ctrl-C: one more kills the job
+	TimeUp                              // the time limit has passed
+	EndingLeftover                      // processes outlived the top one, and are being ended
+	KeeperLost                          // the keeper died, and the caller is ending the job
+)
+
+// An Event is news of a running job.
+type Event struct {
+	Kind EventKind
+	// Count and Names go with EndingLeftover. Names may be cut short.
+	Count int
+	Names []string
+}
+
+// A Cause is why a job ended.
+type Cause int
+
+// The causes.
+const (
+	Finished   Cause = iota // by itself, or of a signal that was passed on
+	Terminated              // SIGTERM, Terminate, or the death of the keeper
+	TimedOut                // the time limit
+	Killed                  // the third Ctrl-C
+)
+
+// A Result is how a job ended, and what it left.
+type Result struct {
+	Status syscall.WaitStatus // of the top process
+	// Err says why there is no Status: the program could not be executed (an
+	// *ExecError), or the top process would not die.
+	Err   error `json:"-"`
+	Cause Cause
+	// Hurried means that Ctrl-C cut the clean-up short.
+	Hurried bool
+
+	Leftovers []Process // had to be ended, besides the top process
+	Survivors []Process // still there after KillTimeout
+	Kept      []Process // spared by Keep
+}
+
+// Exit ends the calling process as status says: with that exit code, or by that
+// signal. A shell loop stops for a command that died of SIGINT, but not for one
+// that exited 130.
+func Exit(status syscall.WaitStatus) {
+	if status.Signaled() {
+		sig.Die(status.Signal())
+		os.Exit(128 + int(status.Signal()))
+	}
+	os.Exit(status.ExitStatus())
+}

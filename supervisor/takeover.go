@@ -1,0 +1,107 @@
+package supervisor
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/spawn"
+)
+
+// hasStrangers reports whether the caller may get children from outside the
+// job: `exec wrapper job > >(tee log)` gives it one, and PID 1 adopts all.
+func hasStrangers() bool {
+	for pid := range proc.OwnChildren() {
+		if !spawn.IsHelper(proc.Stat{ID: proc.ID{PID: pid}}) {
+			return true
+		}
+	}
+	return os.Getpid() == 1
+}
+
+// takeOver makes the caller end the job, because the keeper has died.
+func (j *Job) takeOver() {
+	// Its socket closes before its children are handed on; reaping it comes after.
+	j.keeper.Signal(unix.SIGKILL)
+	j.keeper.Wait(5 * time.Second)
+
+	if j.PID() == 0 {
+		// The job signs the tripwire before it executes anything.
+		owner, _ := unix.FcntlInt(uintptr(j.tripwire[0]), unix.F_GETOWN, 0)
+		j.top.Store(int64(max(0, -owner)))
+	}
+	t := newTree(j.command.terms(), j.PID(), j.hear)
+	t.owns = j.ownership()
+	if j.status != nil {
+		t.setStatus(*j.status)
+	} else if !proc.IsChild(t.top) {
+		t.gone = true
+	}
+	t.out.Cause, t.killAt = j.cause, j.killAt
+	j.tree = t
+	if j.failure == nil {
+		j.notify(Event{Kind: KeeperLost})
+	}
+	t.terminate(Terminated)
+}
+
+// ownership tells the job's processes among the caller's children. Adoption
+// leaves no trace of where a child came from, so among strangers only a child
+// that shows a sign of the job counts.
+func (j *Job) ownership() func(proc.Stat) bool {
+	if !j.strangers {
+		return func(s proc.Stat) bool { return !spawn.IsHelper(s) }
+	}
+	j.mu.Lock()
+	known := slices.Clone(j.seen)
+	j.mu.Unlock()
+	if top, err := proc.ReadStat(j.PID()); err == nil && j.status == nil && proc.IsChild(top.PID) {
+		known = append(known, top.ID)
+	}
+	proven := map[proc.ID]bool{}
+	prove := func(roots ...proc.Stat) {
+		for _, p := range append(roots, proc.Descendants(roots, nil)...) {
+			proven[p.ID] = true
+		}
+	}
+	prove(proc.Living(known)...)
+	name, value, _ := strings.Cut(j.command.Marker, "=")
+	return func(s proc.Stat) bool {
+		if !proven[s.ID] && value != "" && proc.ReadEnviron(s.PID, nil).Get(name) == value {
+			prove(s)
+		}
+		return proven[s.ID]
+	}
+}
+
+func (j *Job) finishTakeOver() {
+	j.tree.announce()
+	j.done = &j.tree.out
+	// Among strangers the tripwire stays armed, for members of the job's group
+	// that showed no other sign.
+	if len(j.done.Survivors) == 0 && (!j.strangers || len(j.done.Kept) > 0) {
+		disarm(j.tripwire)
+	}
+}
+
+// reapOthers collects orphans that are not the job's, as PID 1 must.
+func (j *Job) reapOthers() {
+	for j.tree == nil {
+		pid, status, _ := spawn.Reap(-1, unix.WUNTRACED)
+		switch {
+		case pid <= 0:
+			return
+		case pid == j.keeper.PID && status.Stopped():
+			// A SIGSTOP to the job's group reached it too.
+			j.keeper.Signal(unix.SIGCONT)
+		case status.Stopped():
+		case pid == j.PID() && j.status == nil:
+			// The keeper has just died, and handed the top process on.
+			j.status = &status
+		}
+	}
+}

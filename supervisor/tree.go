@@ -1,0 +1,204 @@
+package supervisor
+
+import (
+	"errors"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/spawn"
+)
+
+const (
+	// moment is how long leftovers may finish alone: a little over the second
+	// that uploaders commonly sleep between checks on their parent.
+	moment = 1250 * time.Millisecond
+	// Adoption raises no signal, so new orphans are polled for.
+	orphanPoll = 25 * time.Millisecond
+	// leastKillTimeout keeps a timeout of zero from abandoning the dying.
+	leastKillTimeout = time.Second
+)
+
+// A tree is the life of a job, seen from the subreaper above it. That is the
+// keeper, or the caller once the keeper has died. It never blocks: its owner
+// calls step whenever something may have happened.
+type tree struct {
+	terms
+	top   int  // also the job's process group
+	gone  bool // the top process has been reaped
+	owns  func(proc.Stat) bool
+	tell  func(news)
+	woken func() // the top process was continued, or ended, after a stop
+
+	stopped                         bool
+	limitAt, askAt, killAt, quitsAt time.Time
+	sweep                           sweep
+	out                             outcome
+}
+
+func newTree(t terms, top int, tell func(news)) *tree {
+	tr := &tree{terms: t, top: top, tell: tell, woken: func() {}}
+	if t.TimeLimit > 0 {
+		tr.limitAt = time.Now().Add(t.TimeLimit)
+	}
+	return tr
+}
+
+func (t *tree) obey(o order) {
+	switch o.Action {
+	case actSignalTop:
+		if !t.gone {
+			_ = unix.Kill(t.top, o.Signal)
+		}
+	case actSignalGroup:
+		t.signalGroup(o.Signal)
+	case actTerminate:
+		t.terminate(Terminated)
+	case actKill:
+		t.beginEnding(Killed, 0)
+	case actHurry:
+		t.out.Hurried = true
+		t.beginEnding(Finished, 0)
+		t.quitsAt = earliest(t.quitsAt, time.Now().Add(leastKillTimeout))
+	case actHold, actLeaveSession:
+	}
+}
+
+func (t *tree) signalGroup(s unix.Signal) {
+	// The group's number is safe from reuse only while its leader is unreaped.
+	if !t.gone {
+		_ = unix.Kill(-t.top, s)
+		return
+	}
+	for _, p := range t.everyone() {
+		if p.Group == t.top {
+			_ = p.ID.Signal(s)
+		}
+	}
+}
+
+// terminate signals the top process alone, so that a trainer can checkpoint
+// with its workers alive.
+func (t *tree) terminate(cause Cause) {
+	if !t.killAt.IsZero() {
+		return
+	}
+	t.beginEnding(cause, t.Grace)
+	if t.Grace > 0 {
+		t.obey(order{Action: actSignalTop, Signal: unix.SIGTERM})
+		t.signalGroup(unix.SIGCONT)
+	}
+}
+
+// beginEnding sets the one deadline. Only an order to kill moves it.
+func (t *tree) beginEnding(cause Cause, grace time.Duration) {
+	if t.killAt.IsZero() || cause == Killed {
+		t.out.Cause = cause
+	}
+	t.Grace = grace
+	t.killAt = earliest(t.killAt, time.Now().Add(grace))
+	t.tell(news{Ending: &ending{Cause: t.out.Cause, KillIn: time.Until(t.killAt)}})
+}
+
+// step does what is due. It returns when to call it again, which may be never.
+func (t *tree) step() (next time.Time, done bool) {
+	if _, childless := t.reap(); childless {
+		return next, true
+	}
+	now := time.Now()
+	if t.killAt.IsZero() {
+		switch {
+		case t.gone && !t.WaitChildren:
+			t.beginEnding(Finished, t.Grace)
+		case !t.limitAt.IsZero() && !now.Before(t.limitAt):
+			t.tell(news{Event: &Event{Kind: TimeUp}})
+			t.terminate(TimedOut)
+		case t.gone && len(t.Keep) > 0:
+			// A kept daemon must not hold up a job that waits for its children.
+			return earliest(t.limitAt, now.Add(time.Second)), t.onlyOthersLeft()
+		default:
+			return t.limitAt, false
+		}
+		now = time.Now()
+	}
+	if t.gone && t.onlyOthersLeft() {
+		return next, true
+	}
+	if !now.Before(t.killAt) {
+		return t.kill(now)
+	}
+	if !t.gone {
+		return t.killAt, false
+	}
+	if t.askAt.IsZero() {
+		t.askAt = now.Add(min(moment, t.killAt.Sub(now)/4))
+	}
+	if !now.Before(t.askAt) {
+		t.askOrphans()
+	}
+	// Slow passes over a huge tree get long pauses.
+	return earliest(t.killAt, time.Now().Add(max(orphanPoll, 4*time.Since(now)))), false
+}
+
+// reap collects every child that has changed state. Only ECHILD proves that a
+// subreaper has no descendant left.
+func (t *tree) reap() (reaped int, childless bool) {
+	for {
+		pid, status, err := spawn.Reap(-1, unix.WUNTRACED|unix.WCONTINUED)
+		if pid <= 0 {
+			return reaped, errors.Is(err, unix.ECHILD)
+		}
+		ended := status.Exited() || status.Signaled()
+		if ended {
+			reaped++
+			t.sweep.forget(pid)
+		}
+		if pid == t.top && !t.gone {
+			t.topChanged(status, ended)
+		}
+	}
+}
+
+func (t *tree) topChanged(status unix.WaitStatus, ended bool) {
+	if status.Stopped() {
+		t.stopped = true
+		t.tell(news{Stopped: status.StopSignal()})
+		return
+	}
+	if ended {
+		t.setStatus(status)
+		t.tell(news{Exited: &status})
+	}
+	if t.stopped {
+		t.stopped = false
+		t.woken()
+	}
+}
+
+func (t *tree) setStatus(status unix.WaitStatus) {
+	t.gone, t.out.HasStatus, t.out.Status = true, true, syscall.WaitStatus(status)
+}
+
+// onlyOthersLeft is the proof of the end where ECHILD will not come, because
+// some children are kept or are not the job's. Every descendant has an ancestor
+// among our children, dead or alive, until we reap that one.
+func (t *tree) onlyOthersLeft() bool {
+	if t.owns == nil && len(t.Keep) == 0 {
+		return false
+	}
+	for range t.children() {
+		return false
+	}
+	reaped, _ := t.reap()
+	return reaped == 0
+}
+
+// earliest treats the zero time as never.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
