@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"golang.org/x/sys/unix"
 )
 
 // Cmdline returns the arguments of pid, or nil if they cannot be read.
@@ -116,4 +118,16 @@ func HostMemory() (total, available int64, ok bool) {
 		}
 	}
 	return total, available, ok
+}
+
+// HasOpen reports whether a process has the file with that inode open for
+// writing.
+func HasOpen(s Stat, inode uint64) bool {
+	dir := path(s.PID, "fd")
+	return slices.ContainsFunc(numbers(dir), func(fd int) bool {
+		var link, file unix.Stat_t
+		name := dir + "/" + strconv.Itoa(fd)
+		// The link's mode shows how the file was opened.
+		return unix.Lstat(name, &link) == nil && link.Mode&unix.S_IWUSR != 0 && unix.Stat(name, &file) == nil && file.Ino == inode
+	})
 }

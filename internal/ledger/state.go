@@ -1,0 +1,309 @@
+package ledger
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/proc"
+)
+
+const (
+	// maxRead bounds the bytes that one reading of the directory parses.
+	maxRead = 64 << 20
+	// A scrap this old has no launcher that is still about to use it.
+	scrapAge = time.Minute
+	// A dead claim from another PID namespace is kept this long, so that a
+	// command run there can still find its leftovers.
+	foreignAge = time.Hour
+)
+
+// A Ledger is a state directory. It is for one goroutine at a time.
+type Ledger struct {
+	Path   string
+	parsed map[string]parsed // by name, since a record never changes
+}
+
+type parsed struct {
+	inode  uint64
+	record Record
+}
+
+// An Entry is a record as it was found.
+type Entry struct {
+	Record
+	User int
+	Note Note
+	// Asleep marks a waiter that is suspended.
+	Asleep bool
+	// Remains are an abandoned job's recorded processes that still live.
+	Remains []proc.Stat
+
+	key   string
+	inode uint64
+}
+
+// State is the content of the directory.
+type State struct {
+	Jobs  []Entry
+	Queue []Entry
+	// Abandoned are jobs whose supervisors all died, and left processes.
+	Abandoned []Entry
+	// Skipped counts the live records that could not be understood.
+	Skipped int
+
+	served   map[int]time.Time
+	nextTurn uint64
+}
+
+// Read reads the directory, and removes the caller's dead records. A directory
+// that does not exist is empty.
+func (l *Ledger) Read() (State, error) {
+	d, err := openDir(l.Path, false)
+	if errors.Is(err, unix.ENOENT) {
+		return State{}, nil
+	}
+	if err != nil {
+		return State{}, l.unusable(err)
+	}
+	defer d.close()
+	return l.read(d)
+}
+
+func (l *Ledger) unusable(err error) error {
+	return fmt.Errorf("cannot use the state directory %s: %w", l.Path, err)
+}
+
+// A reading is one pass over the directory.
+type reading struct {
+	State
+	dir    dir
+	old    map[string]parsed
+	parsed map[string]parsed
+	budget int64
+	live   map[uint64]bool // by inode
+	keys   map[string]bool
+	err    error
+}
+
+func (l *Ledger) read(d dir) (State, error) {
+	names, err := d.names()
+	if err != nil {
+		return State{}, l.unusable(err)
+	}
+	r := reading{dir: d, old: l.parsed, parsed: map[string]parsed{}, budget: maxRead, live: map[uint64]bool{}, keys: map[string]bool{}}
+	r.served = map[int]time.Time{}
+	for _, name := range names {
+		if key, ok := strings.CutPrefix(name, claimPrefix); ok {
+			r.record(name, key)
+		} else if key, ok := strings.CutPrefix(name, waitPrefix); ok {
+			r.record(name, key)
+		}
+	}
+	r.turns(names)
+	r.others(names)
+	if l.parsed = r.parsed; r.err != nil {
+		return State{}, l.unusable(r.err)
+	}
+
+	// For an instant a starting job is both.
+	running := map[string]bool{}
+	for _, job := range r.Jobs {
+		running[job.ID] = true
+	}
+	r.Queue = slices.DeleteFunc(r.Queue, func(e Entry) bool { return running[e.ID] })
+	for _, list := range [][]Entry{r.Jobs, r.Queue, r.Abandoned} {
+		slices.SortFunc(list, func(a, b Entry) int { return a.Since.Compare(b.Since) })
+	}
+	return r.State, nil
+}
+
+func (r *reading) record(name, key string) {
+	fd, st, err := r.dir.open(name, unix.O_RDONLY, unix.S_IFREG)
+	// Missing a claim for want of descriptors would book its GPU twice.
+	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) || errors.Is(err, unix.ENOMEM) {
+		r.err = err
+	}
+	if err != nil {
+		return
+	}
+	live := locked(fd)
+	record, ok := r.parse(name, fd, st)
+	_ = unix.Close(fd)
+	r.keys[key], r.live[st.Ino] = true, live
+	e := Entry{Record: record, User: int(st.Uid), key: key, inode: st.Ino}
+	waits := strings.HasPrefix(name, waitPrefix)
+	ok = ok && waits == (record.Want != nil)
+
+	switch {
+	case !live:
+		r.dead(name, e, st, ok && !waits)
+	// A newer claim still reserves, but a newer waiter may want something new.
+	case !ok || waits && record.Version > version:
+		r.Skipped++
+	case waits:
+		e.Asleep = asleep(e, st)
+		r.Queue = append(r.Queue, e)
+	default:
+		e.Note = r.note(e)
+		r.Jobs = append(r.Jobs, e)
+	}
+}
+
+func (r *reading) parse(name string, fd int, st unix.Stat_t) (Record, bool) {
+	if known, ok := r.old[name]; ok && known.inode == st.Ino {
+		r.parsed[name] = known
+		return known.record, true
+	}
+	record, ok := parseRecord(r.content(fd, st, maxRecord))
+	if ok && !strings.HasPrefix(name, turnPrefix) {
+		r.parsed[name] = parsed{st.Ino, record}
+	}
+	return record, ok
+}
+
+func (r *reading) content(fd int, st unix.Stat_t, limit int64) []byte {
+	if st.Size > limit {
+		return nil
+	}
+	if r.budget -= st.Size; r.budget < 0 {
+		r.err = fmt.Errorf("its records exceed %d MiB", maxRead>>20)
+		return nil
+	}
+	return readAll(fd, st.Size)
+}
+
+// note trusts only a file that nobody but the record's owner can have written,
+// because its processes may be signalled.
+func (r *reading) note(e Entry) (n Note) {
+	fd, st, err := r.dir.open(notePrefix+e.key, unix.O_RDONLY, unix.S_IFREG)
+	if err != nil {
+		return n
+	}
+	defer unix.Close(fd)
+	if int(st.Uid) != e.User || st.Mode&0o022 != 0 || json.Unmarshal(r.content(fd, st, maxNote), &n) != nil {
+		return Note{}
+	}
+	return n
+}
+
+func asleep(e Entry, st unix.Stat_t) bool {
+	if age(st) > 3*heartbeat {
+		return true
+	}
+	if !e.Scope.Local() {
+		return false
+	}
+	s, ok := e.Launcher.Stat()
+	return ok && s.State == 'T'
+}
+
+// age is also large for a time in the future.
+func age(st unix.Stat_t) time.Duration { return time.Since(time.Unix(st.Mtim.Unix())).Abs() }
+
+// dead keeps a claim for as long as it is the proof against some process.
+func (r *reading) dead(name string, e Entry, st unix.Stat_t, claim bool) {
+	if e.Version > version {
+		return
+	}
+	if claim && e.Scope.Boot == proc.Here().Boot {
+		e.Note = r.note(e)
+		if !e.Scope.Local() && len(e.Note.Processes) > 0 && age(st) < foreignAge {
+			return
+		}
+		if e.Remains = remains(e); len(e.Remains) > 0 && st.Mode&0o022 == 0 {
+			// An unlocked copy of a live job's record proves nothing.
+			if !e.Keeper.Alive() && !e.Launcher.Alive() {
+				r.Abandoned = append(r.Abandoned, e)
+			}
+			return
+		}
+	}
+	if r.err == nil && removable(st) {
+		r.dir.remove(notePrefix+e.key, bellPrefix+e.key, name)
+	}
+}
+
+func remains(e Entry) []proc.Stat {
+	if !e.Scope.Local() || e.Note.Version != version {
+		return nil
+	}
+	return slices.DeleteFunc(proc.Living(e.Note.Processes), func(p proc.Stat) bool {
+		uid, ok := proc.Owner(p.PID)
+		return !ok || uid != e.User
+	})
+}
+
+func removable(st unix.Stat_t) bool { return int(st.Uid) == os.Geteuid() || os.Geteuid() == 0 }
+
+// turns finds the first free number after the last live claim's.
+func (r *reading) turns(names []string) {
+	taken := map[uint64]bool{}
+	for _, name := range names {
+		digits, ok := strings.CutPrefix(name, turnPrefix)
+		n, err := strconv.ParseUint(digits, 10, 48)
+		if !ok || err != nil {
+			continue
+		}
+		st, ok := r.dir.stat(name)
+		if !ok {
+			continue
+		}
+		// A claim takes its turn an instant before it gets its own name.
+		if _, seen := r.live[st.Ino]; !seen {
+			r.record(name, name)
+		}
+		if taken[n] = true; r.live[st.Ino] {
+			r.nextTurn = max(r.nextTurn, n+1)
+		} else if removable(st) {
+			r.dir.remove(name)
+		}
+	}
+	for r.nextTurn %= 1 << 47; taken[r.nextTurn]; {
+		r.nextTurn++
+	}
+}
+
+// others reads when users were served, and removes what killed launchers left.
+func (r *reading) others(names []string) {
+	for _, name := range names {
+		kind, key, _ := strings.Cut(name, ".")
+		switch kind + "." {
+		case servedPrefix:
+			if st, ok := r.dir.stat(name); ok && strconv.Itoa(int(st.Uid)) == key {
+				r.served[int(st.Uid)] = time.Unix(st.Mtim.Unix())
+			}
+		case notePrefix, bellPrefix, draftPrefix:
+			if r.keys[key] {
+				continue
+			}
+			if st, ok := r.dir.stat(name); ok && removable(st) && age(st) > scrapAge {
+				r.dir.remove(name)
+			}
+		}
+	}
+}
+
+// Leftovers returns the processes that are proven to remain of an abandoned
+// job: those recorded, and their descendants.
+func (e Entry) Leftovers() []proc.ID {
+	var ids []proc.ID
+	for _, p := range append(proc.Descendants(e.Remains, nil), e.Remains...) {
+		ids = append(ids, p.ID)
+	}
+	return ids
+}
+
+// Launches reports whether the record's launcher can be signalled on its word:
+// it is that very process, and it has this very file open.
+func (e Entry) Launches() bool {
+	s, ok := e.Launcher.Stat()
+	return ok && e.Version == version && e.Scope.Local() && proc.HasOpen(s, e.inode)
+}
