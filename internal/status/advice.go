@@ -1,0 +1,48 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/text"
+)
+
+// Reclaimable reports whether `gpurun clean` offers to end a holder.
+func Reclaimable(h cleanup.Holder) bool {
+	return h.State == cleanup.Leftover || h.State == cleanup.Suspect || h.State == cleanup.Stopped && !h.Resident
+}
+
+// advice explains memory with no owner, and names the command that reclaims.
+func (s Status) advice(user int) (lines []string) {
+	for _, g := range s.GPUs {
+		if g.Ownerless == nil || *g.Ownerless == 0 {
+			continue
+		}
+		var pinning []string
+		for _, p := range g.Processes {
+			if p.State == cleanup.Suspect || p.State == cleanup.Leftover && p.Used == nil {
+				pinning = append(pinning, strconv.Itoa(p.PID))
+			}
+		}
+		line := fmt.Sprintf("GPU %s: %s has no live owner in sight", g.Label, text.Bytes(*g.Ownerless))
+		if len(pinning) > 0 {
+			line = fmt.Sprintf("GPU %s: %s has no live owner; probably pinned by %s", g.Label, text.Bytes(*g.Ownerless), text.List(pinning, 2))
+		}
+		lines = append(lines, line)
+	}
+	if s.ForeignPIDs {
+		lines = append(lines, "The driver gives the host's PIDs, which mean nothing in this container.")
+	}
+
+	mine := slices.DeleteFunc(slices.Clone(s.holders), func(h cleanup.Holder) bool { return h.User != user || !Reclaimable(h) })
+	if len(mine) == 0 {
+		return lines
+	}
+	command := "gpurun clean --yes"
+	if slices.ContainsFunc(mine, func(h cleanup.Holder) bool { return h.State != cleanup.Leftover }) {
+		command = "gpurun clean"
+	}
+	return append(lines, fmt.Sprintf("To reclaim the memory of %s of yours, run: %s", text.Count(len(mine), "process", "processes"), command))
+}
