@@ -204,3 +204,11 @@ func opened(s placement.Snapshot, p proc.Stat) (uses []Use) {
 	}
 	return uses
 }
+
+// Describe looks up those of some processes that still live.
+func Describe(ids []ProcessID) (holders []Holder) {
+	for _, p := range proc.Living(ids) {
+		holders = append(holders, describe(p))
+	}
+	return holders
+}

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"os"
 	"slices"
 	"time"
 
@@ -45,8 +44,7 @@ func (j *Job) handle(e sig.Event) {
 	switch s := e.Signal; {
 	case s == unix.SIGCHLD:
 		j.reapOthers()
-	case s == 0 || e.Sender == os.Getpid():
-		// A wake-up, or our own copy of what we sent to our group.
+	case s == 0: // a wake-up
 	case s == terminateRequest || s == unix.SIGTERM && !ignored:
 		j.order(actTerminate, 0)
 	case s == unix.SIGHUP && ignored:
@@ -73,7 +71,7 @@ func (j *Job) terminalSignalled(s unix.Signal) {
 	switch s {
 	case unix.SIGINT, unix.SIGQUIT:
 		// The script that called us would have had it too, and must stop.
-		_ = unix.Kill(0, s)
+		sig.Others(s)
 		if s == unix.SIGINT && !spawn.Inherited().Ignores(s) {
 			j.interrupted(true)
 		}
@@ -138,7 +136,7 @@ func (j *Job) neighbourGetsTerminal() bool {
 		return false
 	}
 	j.wantsTerminal = false
-	_ = unix.Kill(0, unix.SIGCONT)
+	sig.Others(unix.SIGCONT)
 	return true
 }
 
@@ -172,7 +170,10 @@ func (j *Job) jobStopped(s unix.Signal) {
 	}
 	j.takeTerminalBack()
 	// A stop that we passed on has already reached the rest of our group.
-	sig.Stop(s, !j.passedStop)
+	if !j.passedStop {
+		sig.Others(s)
+	}
+	sig.Stop(s)
 	j.passedStop = false
 	if j.awaitContinue() {
 		return
@@ -186,7 +187,7 @@ func (j *Job) jobStopped(s unix.Signal) {
 }
 
 func (j *Job) isResume(e sig.Event) bool {
-	return e.Signal == unix.SIGCONT && e.Sender != j.keeper.PID && e.Sender != os.Getpid()
+	return e.Signal == unix.SIGCONT && e.Sender != j.keeper.PID
 }
 
 func (j *Job) awaitContinue() bool {

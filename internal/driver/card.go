@@ -183,6 +183,7 @@ func (c *card) readUnit(u *unit, q Query) placement.GPU {
 	g := u.identity
 	focused := slices.Contains(q.Focus, g.UUID)
 	switch {
+	case q.Depth == Health:
 	case q.Depth == Use && !focused:
 		c.readProcesses(u, &g, false)
 	case q.Depth == Sample && !focused:
@@ -202,7 +203,7 @@ func (c *card) readUnit(u *unit, q Query) placement.GPU {
 			}
 		}
 	}
-	if g.Fault == "" && (q.Depth == Normal || q.Depth == Full || q.Depth == Brief && focused) {
+	if g.Fault == "" && (q.Depth == Normal || q.Depth == Full || q.Depth == Health) {
 		c.readHealth(u, &g)
 	}
 	if q.Depth == Full && c.lib.has("nvmlDeviceGetMinorNumber") {

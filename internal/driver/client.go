@@ -25,8 +25,10 @@ type Depth int
 const (
 	// Normal is all that placement needs.
 	Normal Depth = iota
-	// Brief leaves out names, compute modes and health, except for Focus.
+	// Brief leaves out names, compute modes and health.
 	Brief
+	// Health is only what Brief leaves out.
+	Health
 	// Use asks only what changes: processes, and the memory of Focus.
 	Use
 	// Sample is Use, with utilisation, and skips the processes of other GPUs
@@ -53,6 +55,8 @@ type Reading struct {
 	Version string `json:",omitempty"` // read in containers, and at depth Full
 	// Unlisted says why no process list can be read, if that is so.
 	Unlisted string `json:",omitempty"`
+	// Unsized means that this driver is known to give no figure for a process.
+	Unsized bool `json:",omitempty"`
 }
 
 // An Error is a failure of the driver as a whole.

@@ -67,7 +67,8 @@ func (lib *library) read(q Query, deadline time.Time) Reading {
 	cards := slices.Clone(lib.cards)
 	focused := func(c *card) bool { return len(q.Focus) == 0 || c.hasAny(q.Focus) }
 	if q.Only {
-		cards = slices.DeleteFunc(cards, func(c *card) bool { return c.identified() && !focused(c) })
+		known := lib.knows(q.Focus)
+		cards = slices.DeleteFunc(cards, func(c *card) bool { return (known || c.identified()) && !c.hasAny(q.Focus) })
 	}
 	results := make([]atomic.Pointer[[]placement.GPU], len(cards))
 	var next, left atomic.Int32
@@ -109,6 +110,7 @@ func (lib *library) read(q Query, deadline time.Time) Reading {
 	if q.Depth == Full || proc.InContainer() {
 		r.Version = lib.version()
 	}
+	r.Unsized = lib.wsl || proc.InContainer() && older(r.Version, 565, 0)
 	r.ForeignPIDs = lib.foreignPIDs(r)
 	r.MPS = lib.sawMPS.Load() || mpsConfigured()
 	return r

@@ -38,6 +38,8 @@ type Applicant struct {
 	// Keeper is the process that its job will descend from. Without one, Try
 	// only chooses.
 	Keeper proc.ID
+	// Ending is the longest that its job may take to end, once asked to.
+	Ending time.Duration
 	// Links reads the topology among some GPUs.
 	Links func(uuids []string) []placement.Link
 }
@@ -47,7 +49,7 @@ func (a Applicant) record(since time.Time) Record {
 	self.PID = os.Getpid()
 	return Record{
 		Version: version, ID: a.ID, Since: since, Scope: proc.Here(), Launcher: self.ID,
-		Within: a.Request.Within, Slurm: a.Slurm, Exclusive: a.Request.Exclusive,
+		Within: a.Request.Within, Slurm: a.Slurm, Exclusive: a.Request.Exclusive, Ending: a.Ending,
 	}
 }
 

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -273,4 +275,15 @@ func (t *Ticket) Leave() {
 			return
 		}
 	}
+}
+
+// HasQueue reports whether anyone may be waiting, without reading a record.
+func (l *Ledger) HasQueue() bool {
+	d, err := openDir(l.Path, false)
+	if err != nil {
+		return false
+	}
+	defer d.close()
+	names, _ := d.names()
+	return slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, waitPrefix) })
 }

@@ -46,6 +46,8 @@ type Record struct {
 	Exclusive bool       `json:"exclusive,omitempty"`
 	Shares    []Share    `json:"gpus,omitempty"`
 	Want      *Want      `json:"want,omitempty"`
+	// Ending is the longest that the job may take to end, once asked to.
+	Ending time.Duration `json:"ending_ns,omitempty"`
 }
 
 // A Share is a claim's part on one GPU.

@@ -301,9 +301,33 @@ func (e Entry) Leftovers() []proc.ID {
 	return ids
 }
 
-// Launches reports whether the record's launcher can be signalled on its word:
-// it is that very process, and it has this very file open.
-func (e Entry) Launches() bool {
+// Launches reports whether a record's launcher can be signalled on its word: it
+// is that very process, and it has a record of this job open for writing.
+func (l *Ledger) Launches(e Entry) bool {
 	s, ok := e.Launcher.Stat()
-	return ok && e.Version == version && e.Scope.Local() && proc.HasOpen(s, e.inode)
+	if !ok || e.Version != version || !e.Scope.Local() {
+		return false
+	}
+	if proc.HasOpen(s, e.inode) {
+		return true
+	}
+	// It may have left the queue for a claim since e was read.
+	now, found := l.find(e)
+	return found && now.Launcher == e.Launcher && proc.HasOpen(s, now.inode)
+}
+
+// Lists reports whether the job still has a live record.
+func (l *Ledger) Lists(e Entry) bool {
+	_, found := l.find(e)
+	return found
+}
+
+func (l *Ledger) find(e Entry) (Entry, bool) {
+	state, _ := l.Read()
+	for _, now := range slices.Concat(state.Jobs, state.Queue) {
+		if now.ID == e.ID && now.User == e.User {
+			return now, true
+		}
+	}
+	return Entry{}, false
 }

@@ -37,13 +37,18 @@ static void mask_signal(int how, int sig, sigset_t *old) {
 
 static void restore_mask(sigset_t *old) { pthread_sigmask(SIG_SETMASK, old, NULL); }
 
-// take_default_action returns if that was to stop, or if the kernel dropped it.
-static void take_default_action(int sig, int whole_group) {
-	struct sigaction ours, ignore = {.sa_handler = SIG_IGN}, fallback = {.sa_handler = SIG_DFL};
-	sigset_t mask;
+static void signal_others(int sig) {
+	struct sigaction ours, ignore = {.sa_handler = SIG_IGN};
 	sigaction(sig, &ignore, &ours);
-	if (whole_group) kill(0, sig);
-	sigaction(sig, &fallback, NULL);
+	kill(0, sig);
+	sigaction(sig, &ours, NULL);
+}
+
+// take_default_action returns if that was to stop, or if the kernel dropped it.
+static void take_default_action(int sig) {
+	struct sigaction ours, fallback = {.sa_handler = SIG_DFL};
+	sigset_t mask;
+	sigaction(sig, &fallback, &ours);
 	mask_signal(SIG_UNBLOCK, sig, &mask);
 	raise(sig);
 	restore_mask(&mask);
@@ -135,21 +140,18 @@ func (c *Catcher) Pending() []Event {
 	}
 }
 
-// Stop stops the caller, and with group its whole process group, by the stop
-// signal s. It returns once continued, or at once in an orphaned group.
-func Stop(s unix.Signal, group bool) {
-	var whole C.int
-	if group {
-		whole = 1
-	}
-	C.take_default_action(C.int(s), whole)
-}
+// Others sends s to the rest of the caller's process group.
+func Others(s unix.Signal) { C.signal_others(C.int(s)) }
+
+// Stop stops the caller by the stop signal s. It returns once continued, or at
+// once in an orphaned group.
+func Stop(s unix.Signal) { C.take_default_action(C.int(s)) }
 
 // Die ends the process by s, without a core dump. It returns in PID 1, which
 // cannot signal itself.
 func Die(s unix.Signal) {
 	_ = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
-	C.take_default_action(C.int(s), 0)
+	C.take_default_action(C.int(s))
 }
 
 // WithoutTTOU runs f with SIGTTOU blocked, so that it may use the terminal

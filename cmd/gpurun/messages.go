@@ -1,0 +1,175 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/text"
+	"github.com/gpurun/gpurun/placement"
+	"github.com/gpurun/gpurun/supervisor"
+)
+
+func (r *run) sayStart() {
+	gpus := r.choice.GPUs
+	if len(gpus) == 0 {
+		log.Info("start", "no GPU is available; going ahead without one")
+		return
+	}
+	least := gpus[0].Free
+	for _, rating := range r.choice.Ratings {
+		if slices.Contains(placement.UUIDs(gpus), rating.GPU.UUID) {
+			least = min(least, rating.Available)
+		}
+	}
+	about := models(gpus) + ", " + text.Bytes(least) + " free"
+	if len(gpus) > 1 {
+		about += " each"
+	}
+	if reserved := r.choice.Shares[0].Reserved; reserved > 0 && r.claim != nil {
+		about += ", " + text.Bytes(reserved) + " reserved"
+	}
+	log.Info("start", fmt.Sprintf("using %s (%s)%s", placement.Describe(gpus...), about, r.target.suffix()))
+	if len(r.command) == 0 {
+		return
+	}
+	if program, works, ok := delegation(r.command); ok {
+		log.Warn("daemon", program+" hands its work to a daemon outside the job, which gpurun cannot place, end or verify")
+		log.Hint(works)
+	}
+}
+
+// announce tells of what the supervisor does.
+func (r *run) announce(e supervisor.Event) {
+	switch e.Kind {
+	case supervisor.Suspended:
+		if len(r.choice.GPUs) > 0 {
+			log.Warn("suspended", "the job is suspended, and its memory on "+placement.Describe(r.choice.GPUs...)+" stays held")
+		}
+	case supervisor.Interrupted:
+		log.Warn("interrupted", "press Ctrl-C once more to kill the job")
+	case supervisor.TimeUp:
+		log.Warn("time-limit", "ending the job: it has run for its time limit of "+text.Duration(r.timeLimit))
+	case supervisor.KeeperLost:
+		log.Warn("keeper", "ending the job: its keeper process was killed")
+	case supervisor.EndingLeftover:
+		names := text.Tally(e.Names)
+		if e.Count > len(e.Names) {
+			names += ", ..."
+		}
+		log.Info("leftovers", fmt.Sprintf("ending %s (%s)", text.Count(e.Count, "leftover process", "leftover processes"), names))
+	}
+}
+
+func failedByItself(result supervisor.Result) bool {
+	byUser := []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, syscall.SIGPIPE}
+	return result.Cause == supervisor.Finished && result.Status != exitOK &&
+		!slices.ContainsFunc(byUser, func(s syscall.Signal) bool { return code(result.Status) == 128+int(s) })
+}
+
+func describeStatus(result supervisor.Result) string {
+	switch {
+	case result.Err != nil:
+		return "gave up on the job"
+	case result.Status.Signaled():
+		return "killed by " + signalName(result.Status.Signal())
+	}
+	return fmt.Sprintf("exit %d", result.Status.ExitStatus())
+}
+
+func signalName(s syscall.Signal) string {
+	if name := unix.SignalName(s); name != "" {
+		return name
+	}
+	return fmt.Sprintf("signal %d", s)
+}
+
+func (r *run) sayEnd(e ending) {
+	if kept := e.result.Kept; len(kept) > 0 {
+		var names []string
+		for _, p := range kept {
+			names = append(names, fmt.Sprintf("%s (%d)", p.Name, p.ID.PID))
+		}
+		log.Info("kept", "keeping "+text.List(names, 5))
+	}
+	line := describeStatus(e.result) + " after " + text.Duration(e.lasted)
+	if peak, known := history.Peak(r.report.GPUs); known && peak > 0 {
+		line += ", peak " + text.Bytes(peak)
+	}
+	if len(r.choice.GPUs) > 0 || e.verdict.Outcome == cleanup.Held {
+		line += ", " + describeVerdict(r.choice.GPUs, e.verdict)
+	}
+	sayVerdict(line, e.verdict)
+	// A script that starts its work with & returns at once.
+	if len(e.result.Leftovers) > 0 && e.result.Status == exitOK && e.result.Cause == supervisor.Finished && !log.Quiet && e.lasted < 5*time.Second && isScript(r.command) {
+		log.Hint("if the script starts its work with &, add --wait-children")
+	}
+}
+
+func isScript(command []string) bool {
+	return strings.HasSuffix(command[0], "sh")
+}
+
+func describeVerdict(gpus []placement.GPU, v cleanup.Verdict) string {
+	line := "memory " + map[cleanup.Outcome]string{cleanup.Freed: "freed", cleanup.Held: "still held", cleanup.Unverified: "unverified"}[v.Outcome]
+	if len(gpus) > 0 && v.Outcome != cleanup.Held {
+		line = placement.Describe(gpus...) + " " + line
+	}
+	switch {
+	case len(v.Reasons) == 0:
+		return line
+	case v.Outcome == cleanup.Freed:
+		return line + " (" + text.List(v.Reasons, 2) + ")"
+	}
+	return line + ": " + text.List(v.Reasons, 3)
+}
+
+func sayVerdict(line string, v cleanup.Verdict) {
+	if v.Outcome == cleanup.Freed {
+		log.Info("end", line)
+		return
+	}
+	log.Warn("end", line)
+	if v.Outcome == cleanup.Held {
+		log.Hint("'gpurun status' shows what pins it; a process in state D may need an administrator")
+	}
+}
+
+// mentionNewcomers adds to the verdict the processes that came to the job's GPUs
+// from outside it and may be its work: those of a daemon that it called on.
+func (r *run) mentionNewcomers(v *cleanup.Verdict) {
+	if v.Outcome != cleanup.Freed || v.After.ForeignPIDs {
+		return
+	}
+	var arrivals placement.Snapshot
+	for _, before := range r.choice.GPUs {
+		g, _ := v.After.Find(before.UUID)
+		g.Processes = slices.DeleteFunc(slices.Clone(g.Processes), func(p placement.Process) bool {
+			return p.Resident || slices.ContainsFunc(before.Processes, func(q placement.Process) bool { return q.PID == p.PID })
+		})
+		arrivals.GPUs = append(arrivals.GPUs, g)
+	}
+	_, _, delegates := delegation(r.command)
+	holders := slices.DeleteFunc(cleanup.Listed(arrivals), func(h cleanup.Holder) bool { return !delegates && h.User != os.Geteuid() })
+	if len(holders) > 0 {
+		state, _ := r.ledger.Read()
+		for _, c := range state.Claims(arrivals) {
+			holders = slices.DeleteFunc(holders, func(h cleanup.Holder) bool { return slices.Contains(c.PIDs, h.ID.PID) })
+		}
+	}
+	for _, h := range holders {
+		if delegates || h.ID.Alive() {
+			v.Reasons = append(v.Reasons, fmt.Sprintf("process %d, outside the job, took %s meanwhile", h.ID.PID, text.Bytes(h.Bytes())))
+		}
+	}
+	if delegates && len(holders) > 0 {
+		v.Outcome = cleanup.Unverified
+	}
+}
