@@ -9,11 +9,40 @@ TAGS = urfave_cli_no_docs
 # NVML's symbols must be bound at first use: a machine may lack any or all.
 LINK = -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT) -extldflags=-Wl,-z,lazy
 OUT ?= bin/gpurun
+GO_TEST = go test -trimpath -count=1
 
-.PHONY: build sim
+SOAK_JOBS ?= 5000
+SOAK_SEED ?= 1
+
+.PHONY: build sim demo test test-slurm soak bench lint clean
 
 build:
 	@go build -trimpath -tags $(TAGS) -ldflags '$(LINK)' -o $(OUT) ./cmd/gpurun
 
 sim:
 	@$(MAKE) -s -C testdata/sim
+
+demo: build sim
+	@bash testdata/demo.sh
+
+# The tests mostly wait on processes, so many run at once.
+test:
+	$(GO_TEST) -race -tags $(TAGS) -parallel 8 ./...
+
+test-slurm:
+	$(GO_TEST) -tags $(TAGS),slurm -parallel 4 ./test/slurm
+
+soak:
+	$(GO_TEST) -tags $(TAGS),soak -v -timeout 2h ./test/soak -jobs $(SOAK_JOBS) -seed $(SOAK_SEED)
+
+bench:
+	$(GO_TEST) -tags $(TAGS),bench -timeout 1h -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./test/bench
+
+lint:
+	go vet -tags $(TAGS),slurm,soak,bench ./...
+	golangci-lint run
+
+clean:
+	rm -rf bin dist
+
+-include packaging/packaging.mk
