@@ -6,8 +6,44 @@ _gpurun_after() {
 	esac
 }
 
+# A value follows -m, and also -xm, but not -m6G.
+_gpurun_valued() {
+	local valued=' @VALUED@ ' word=$1
+	while [[ $word == -[^-]?* && $valued != *" ${word:0:2} "* ]]; do
+		word=-${word:2}
+	done
+	[[ $valued == *" $word "* ]]
+}
+
+# Completes the wrapped command, which starts at word $1.
+_gpurun_wrapped() {
+	local word handler=' -F ([^ ]+) '
+	if declare -F _comp_command_offset >/dev/null; then
+		_comp_command_offset "$1"
+	elif declare -F _command_offset >/dev/null; then
+		_command_offset "$1"
+	elif (($1 == COMP_CWORD)); then
+		compopt -o filenames
+		mapfile -t COMPREPLY < <(compgen -c -- "${COMP_WORDS[$1]}")
+	else
+		compopt -o default
+		[[ $(complete -p -- "${COMP_WORDS[$1]##*/}" 2>/dev/null) =~ $handler ]] || return 0
+		handler=${BASH_REMATCH[1]}
+		local line=$COMP_LINE
+		for word in "${COMP_WORDS[@]:0:$1}"; do
+			line=${line#*"$word"}
+		done
+		line=${line#"${line%%[! ]*}"}
+		COMP_POINT=$((COMP_POINT - ${#COMP_LINE} + ${#line})) COMP_LINE=$line
+		COMP_CWORD=$((COMP_CWORD - $1)) COMP_WORDS=("${COMP_WORDS[@]:$1}")
+		"$handler" "${COMP_WORDS[0]}" "${COMP_WORDS[COMP_CWORD]}" "${COMP_WORDS[COMP_CWORD - 1]}"
+	fi
+}
+
 _gpurun() {
-	local current=${COMP_WORDS[COMP_CWORD]} words_after='' i word option=''
+	local current=${COMP_WORDS[COMP_CWORD]} words_after='' subcommands='@SUBCOMMANDS@'
+	local i word option='' separated=''
+	COMPREPLY=()
 	for ((i = 1; i < COMP_CWORD; i++)); do
 		word=${COMP_WORDS[i]}
 		# bash splits --ids=uuid and 0:1 into three words.
@@ -16,35 +52,31 @@ _gpurun() {
 		elif [[ $option ]]; then
 			option=''
 		elif [[ $word == -- ]]; then
-			((i++))
+			separated=$((++i))
 			break
-		elif [[ ' @VALUED@ ' == *" $word "* ]]; then
+		elif _gpurun_valued "$word"; then
 			option=$word
 		elif [[ $word != -* ]]; then
 			break
 		fi
 	done
 
-	if ((i == 1 && COMP_CWORD > 1)) && [[ ' @SUBCOMMANDS@ ' == *" ${COMP_WORDS[1]} "* ]]; then
-		_gpurun_after "${COMP_WORDS[1]}"
+	if ((i == 1 && COMP_CWORD > 1)) && [[ " $subcommands " == *" ${COMP_WORDS[1]} "* ]]; then
+		word=${COMP_WORDS[1]}
+		[[ $current == = ]] && word=${COMP_WORDS[COMP_CWORD - 1]}
+		[[ ${COMP_WORDS[COMP_CWORD - 1]} == = ]] && word=${COMP_WORDS[COMP_CWORD - 2]}
+		_gpurun_after "$word"
 	elif [[ $option == --report ]]; then
 		compopt -o default
 	elif [[ $option ]]; then
 		_gpurun_after "$option"
-		current=${current#=}
-	elif ((i == COMP_CWORD)) && [[ $current == -* ]]; then
+	elif ((i == COMP_CWORD)) && [[ $current == -* && ! $separated ]]; then
 		words_after='@OPTIONS@'
 	else
-		((COMP_CWORD == 1)) && words_after='@SUBCOMMANDS@'
-		if declare -F _command_offset >/dev/null; then
-			_command_offset "$i"
-		elif ((i == COMP_CWORD)); then
-			mapfile -t COMPREPLY < <(compgen -c -- "$current")
-		else
-			compopt -o default
-		fi
+		((COMP_CWORD == 1)) && words_after=$subcommands
+		_gpurun_wrapped "$i"
 	fi
-	mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen -W "$words_after" -- "$current")
+	mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen -W "$words_after" -- "${current#=}")
 }
 
 complete -F _gpurun gpurun
