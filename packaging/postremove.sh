@@ -1,0 +1,5 @@
+#!/bin/sh
+# Only on removal (rpm says 0), and only if empty: jobs may still be running.
+case $1 in
+remove | purge | 0) rmdir /run/gpurun 2>/dev/null || true ;;
+esac

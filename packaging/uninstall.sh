@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# uninstall.sh DIR removes what stage.sh put under DIR.
+set -euo pipefail
+
+rm -f "$1"/{bin/gpurun,lib/tmpfiles.d/gpurun.conf} \
+	"$1"/share/{man/man1/gpurun.1,doc/gpurun/{LICENSE,NOTICES},gpurun/{check.py,slurm/{prolog,epilog}}} \
+	"$1"/share/{bash-completion/completions/gpurun,zsh/site-functions/_gpurun,fish/vendor_completions.d/gpurun.fish}
+for dir in "$1"/share/{gpurun/slurm,gpurun,doc/gpurun}; do
+	[[ ! -d $dir ]] || rmdir --ignore-fail-on-non-empty "$dir"
+done
