@@ -68,8 +68,14 @@ type family struct {
 
 func newFamily(claims []Claim, within string) family {
 	byID := make(map[string]Claim, len(claims))
-	for _, c := range claims {
-		byID[c.ID] = c
+	claims = slices.Clone(claims)
+	for i, c := range claims {
+		// An ID that is used twice could make a claim its own descendant.
+		if _, taken := byID[c.ID]; taken {
+			claims[i].ID = ""
+		} else {
+			byID[c.ID] = c
+		}
 	}
 	f := family{children: map[string][]Claim{}}
 	encloses := map[string]bool{}

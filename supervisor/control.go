@@ -34,6 +34,8 @@ var callerSignals = []unix.Signal{
 type control struct {
 	wantsTerminal bool        // the job gets the terminal whenever we are in the foreground
 	passedStop    bool        // we were told to stop, and wait for the job to do so first
+	groupStop     bool        // the job's whole group was told to stop, and not by us
+	served        bool        // the job has been continued after asking for the terminal
 	deferred      []sig.Event // arrived around a stop
 	pressed       []time.Time // presses of Ctrl-C that are not yet counted
 	counted       []time.Time
@@ -76,13 +78,17 @@ func (j *Job) terminalSignalled(s unix.Signal) {
 			j.interrupted(true)
 		}
 	case unix.SIGTTIN, unix.SIGTTOU:
-		j.jobGetsTerminal()
+		j.served = j.jobGetsTerminal()
 	}
+}
+
+func (j *Job) cleaningUp() bool {
+	return j.status != nil && (!j.command.WaitChildren || !j.killAt.IsZero())
 }
 
 // interrupted reports whether the SIGINT was used up by the clean-up.
 func (j *Job) interrupted(byKey bool) bool {
-	if j.status != nil && (!j.command.WaitChildren || !j.killAt.IsZero()) || j.cause == Killed {
+	if j.cleaningUp() || j.cause == Killed {
 		j.order(actHurry, 0)
 		return true
 	}
@@ -103,7 +109,7 @@ func (j *Job) countInterrupts() {
 	for len(j.pressed) > 0 && time.Since(j.pressed[0]) >= promptReturn {
 		at := j.pressed[0]
 		j.pressed = j.pressed[1:]
-		if j.tty.raw() || j.status != nil && !j.command.WaitChildren {
+		if j.tty.raw() || j.cleaningUp() {
 			continue
 		}
 		j.counted = append(slices.DeleteFunc(j.counted, func(t time.Time) bool { return at.Sub(t) > interruptWindow }), at)
@@ -118,14 +124,14 @@ func (j *Job) countInterrupts() {
 
 // jobGetsTerminal serves a job that touched the terminal, if it is ours to give.
 func (j *Job) jobGetsTerminal() bool {
-	if j.tty.ours() {
+	if j.tty.ours() || j.tty.withSibling() {
 		j.tty.saveModes()
 		j.tty.give(j.PID())
 	}
 	if j.tty.foreground() != j.PID() {
 		return false
 	}
-	j.wantsTerminal = true
+	j.wantsTerminal, j.groupStop = true, false
 	j.order(actSignalGroup, unix.SIGCONT)
 	return true
 }
@@ -146,22 +152,26 @@ func (j *Job) takeTerminalBack() {
 	}
 }
 
-// jobStopped stops the caller too, so that its shell sees a stopped job.
+// jobStopped stops the caller too, so that its shell sees a stopped job. Should
+// the job go on meanwhile, the keeper wakes us until we have heard of it.
 func (j *Job) jobStopped(s unix.Signal) {
-	if top, err := proc.ReadStat(j.PID()); err == nil && !top.Stopped() {
+	forTerminal := s == unix.SIGTTIN || s == unix.SIGTTOU
+	served, groupStop := j.served, j.groupStop
+	j.served, j.groupStop = false, false
+	if top, _ := proc.ReadStat(j.PID()); j.status == nil && proc.Usable() && !top.Stopped() {
 		return // old news
 	}
-	forTerminal := s == unix.SIGTTIN || s == unix.SIGTTOU
-	if forTerminal && !j.passedStop && j.jobGetsTerminal() {
+	// A second SIGCONT could cancel a Ctrl-Z that comes right after the first.
+	if forTerminal && !j.passedStop && (served || j.jobGetsTerminal()) {
 		return
 	}
-	hadTerminal := j.tty.withJob(j.PID())
 	// Whoever stops the job by its PID will continue it the same way.
-	if !j.passedStop && !hadTerminal && (j.tty == nil || s == unix.SIGSTOP) {
+	if !j.passedStop && !j.tty.withJob(j.PID()) && (j.tty == nil || !groupStop && !forTerminal) {
 		return
 	}
+	own := s
 	if !forTerminal {
-		s = unix.SIGTSTP
+		own = unix.SIGTSTP
 		j.notify(Event{Kind: Suspended})
 	}
 	j.deferred = append(j.deferred, j.signals.Pending()...)
@@ -169,21 +179,23 @@ func (j *Job) jobStopped(s unix.Signal) {
 		return
 	}
 	j.takeTerminalBack()
-	// A stop that we passed on has already reached the rest of our group.
-	if !j.passedStop {
-		sig.Others(s)
+	// Bare, the job's group would be ours. A stop that we passed on has been there.
+	if !j.passedStop && (groupStop || forTerminal) {
+		sig.Others(own)
 	}
-	sig.Stop(s)
+	sig.Stop(own)
 	j.passedStop = false
 	if j.awaitContinue() {
 		return
 	}
-	// Our group is an orphan, so no shell would ever continue it. Bare, the job
-	// would not have stopped, and its read would have failed with EIO.
+	// Our group is an orphan, so no shell would ever continue it. Bare, only
+	// SIGSTOP would have stopped the job, and a read would have failed with EIO.
 	if forTerminal {
 		j.order(actLeaveSession, 0)
 	}
-	j.continued(sig.Event{})
+	if j.returnTerminal(); s != unix.SIGSTOP {
+		j.order(actSignalGroup, unix.SIGCONT)
+	}
 }
 
 func (j *Job) isResume(e sig.Event) bool {
@@ -204,12 +216,14 @@ func (j *Job) awaitContinue() bool {
 
 func (j *Job) continued(e sig.Event) {
 	// The keeper only wakes us, when someone else has continued the job.
-	if e.Sender == j.keeper.PID {
-		return
+	if j.returnTerminal(); j.isResume(e) {
+		j.passedStop = false
+		j.order(actSignalGroup, unix.SIGCONT)
 	}
-	j.passedStop = false
-	if j.wantsTerminal && j.status == nil && j.tty.ours() {
+}
+
+func (j *Job) returnTerminal() {
+	if j.wantsTerminal && !j.cleaningUp() && j.tty.ours() {
 		j.tty.give(j.PID())
 	}
-	j.order(actSignalGroup, unix.SIGCONT)
 }

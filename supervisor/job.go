@@ -41,7 +41,7 @@ type Job struct {
 
 	// The rest belongs to Wait.
 	control
-	strangers bool // the caller has, or may adopt, children that are not the job's
+	strangers []int
 	status    *unix.WaitStatus
 	cause     Cause
 	killAt    time.Time
@@ -79,7 +79,7 @@ func (j *Job) Start(c Command) (err error) {
 		return fmt.Errorf("becoming a subreaper: %w", err)
 	}
 	j.command = c
-	j.strangers = hasStrangers()
+	j.strangers = strangers()
 	if j.signals, err = sig.Catch(callerSignals...); err != nil {
 		return err
 	}
@@ -187,6 +187,10 @@ func (j *Job) hear(n news) {
 		j.failure = errors.New("the job could not be started: " + n.Failed)
 	case n.Terminal != 0:
 		j.terminalSignalled(n.Terminal)
+	case n.GroupStop:
+		j.groupStop = true
+	case n.Resumed:
+		j.order(actAwake, 0)
 	case n.Stopped != 0:
 		j.jobStopped(n.Stopped)
 	case n.Exited != nil:
@@ -242,14 +246,17 @@ func (j *Job) Hold(f *os.File) error {
 // PID returns the top process's PID, or 0 if Wait has not yet heard it.
 func (j *Job) PID() int { return int(j.top.Load()) }
 
-// Processes lists the job's live processes. If the keeper has died, that is
-// those listed before and their descendants.
+// Processes lists the job's live processes, less those that Keep would spare. If
+// the keeper has died, that is those listed before and their descendants.
 func (j *Job) Processes() []ProcessID {
 	j.mu.Lock()
 	seen := j.seen
 	j.mu.Unlock()
 
-	all := proc.Descendants(proc.Living([]proc.ID{j.keeperID}), nil)
+	kept := func(p proc.Stat) bool {
+		return p.Parent == j.keeperID.PID && p.PID != j.PID() && j.command.terms().kept(p)
+	}
+	all := proc.Descendants(proc.Living([]proc.ID{j.keeperID}), kept)
 	if !j.keeperID.Alive() {
 		all = proc.Living(seen)
 		all = append(all, proc.Descendants(all, nil)...)

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"encoding/binary"
 	"fmt"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -10,6 +11,11 @@ import (
 	"github.com/gpurun/gpurun/internal/sig"
 	"github.com/gpurun/gpurun/internal/spawn"
 	"github.com/gpurun/gpurun/internal/wire"
+)
+
+const (
+	wakeInterval = 100 * time.Millisecond
+	wakePatience = 5 * time.Second
 )
 
 // RunKeeper does the keeper's work if this process was started as one, and
@@ -35,6 +41,8 @@ type keeper struct {
 	tree     *tree
 	tripwire [2]int
 	errors   int
+	orphaned bool      // the caller has died
+	wakeAt   time.Time // when to continue a caller that may have stopped for the job
 }
 
 // keeperSignals are all that can be caught, less those that the Go runtime and
@@ -104,49 +112,74 @@ func (k *keeper) start() error {
 		_ = unix.Setpgid(0, top)
 	}
 	k.tree = newTree(k.launch.Terms, top, k.tell)
-	k.tree.woken = func() { _ = k.launch.Caller.Signal(unix.SIGCONT) }
 	k.conn.Offer(news{Started: top})
 	return nil
 }
 
 func (k *keeper) supervise() {
-	socket := k.conn.FD
 	for {
-		k.relayTerminal()
-		for socket >= 0 {
-			o, ok, err := k.conn.Next()
-			if err != nil {
-				socket = -1
-				k.callerDied()
-			}
-			if !ok {
-				break
-			}
-			if o.Action == actLeaveSession {
-				_, _ = unix.Setsid()
-			}
-			k.tree.obey(o)
-		}
+		k.relaySignals()
+		k.takeOrders()
 		next, done := k.tree.step()
 		if done {
-			return
+			break
 		}
-		// tell may have taken a SIGCHLD from the pipe; it then leaves a wake-up.
-		wire.Await(next, k.signals.FD, socket)
+		k.await(next)
+	}
+	// A caller that stays stopped would keep its claim.
+	k.tree.wake()
+	for patience := time.Now().Add(wakePatience); !k.wakeAt.IsZero() && time.Now().Before(patience); {
+		k.await(patience)
+		k.signals.Pending()
+		k.takeOrders()
 	}
 }
 
-func (k *keeper) callerDied() {
-	k.tty.reclaim(k.tree.top, k.launch.CallerGroup)
-	k.tree.terminate(Terminated)
+func (k *keeper) await(deadline time.Time) {
+	if k.orphaned {
+		wire.Await(deadline, k.signals.FD)
+		return
+	}
+	// One SIGCONT would be lost on a caller that is just about to stop.
+	if !k.wakeAt.IsZero() && !time.Now().Before(k.wakeAt) {
+		_ = k.launch.Caller.Signal(unix.SIGCONT)
+		k.wakeAt = time.Now().Add(wakeInterval)
+	}
+	wire.Await(earliest(deadline, k.wakeAt), k.signals.FD, k.conn.FD)
 }
 
-// relayTerminal reports whether any signal was pending.
-func (k *keeper) relayTerminal() bool {
+func (k *keeper) takeOrders() {
+	for !k.orphaned {
+		o, ok, err := k.conn.Next()
+		if k.orphaned = err != nil; k.orphaned {
+			k.wakeAt = time.Time{}
+			k.tty.reclaim(k.tree.top, k.launch.CallerGroup)
+			k.tree.terminate(Terminated)
+		}
+		switch {
+		case !ok:
+			return
+		case o.Action == actLeaveSession:
+			_, _ = unix.Setsid()
+		case o.Action == actAwake:
+			k.wakeAt = time.Time{}
+		default:
+			k.tree.obey(o)
+		}
+	}
+}
+
+// relaySignals tells the caller what was sent to the job's group. It reports
+// whether any signal was pending.
+func (k *keeper) relaySignals() bool {
 	events := k.signals.Pending()
 	for _, e := range events {
+		if isStop(e.Signal) && e.Sender != os.Getpid() {
+			k.conn.Offer(news{GroupStop: true})
+		}
 		if e.Terminal {
 			k.conn.Offer(news{Terminal: e.Signal})
+			k.tree.groupSignalled(e.Signal)
 		}
 	}
 	return len(events) > 0
@@ -154,8 +187,14 @@ func (k *keeper) relayTerminal() bool {
 
 // tell never waits: a stopped caller must not hold up the ending.
 func (k *keeper) tell(n news) {
-	if k.relayTerminal() {
+	// That may take a SIGCHLD from the pipe, so leave a wake-up in its place.
+	if k.relaySignals() {
 		k.signals.Wake()
+	}
+	if n.Resumed && !k.orphaned {
+		k.wakeAt = time.Now()
+	} else if n.Stopped != 0 {
+		k.wakeAt = time.Time{}
 	}
 	k.conn.Offer(n)
 }

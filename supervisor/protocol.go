@@ -55,6 +55,7 @@ const (
 	actTerminate                  // ask the job to end
 	actKill                       // kill it now
 	actHurry                      // cut the clean-up short
+	actAwake                      // the caller has heard that the job went on
 	actLeaveSession               // make the job's group an orphan
 )
 
@@ -67,14 +68,18 @@ type order struct {
 
 // news goes from the keeper to the caller. One field is set.
 type news struct {
-	Started  int              `json:",omitempty"` // the top process's PID
-	Failed   string           `json:",omitempty"`
-	Terminal unix.Signal      `json:",omitempty"` // the terminal sent this to the job's group
-	Stopped  unix.Signal      `json:",omitempty"`
-	Exited   *unix.WaitStatus `json:",omitempty"`
-	Ending   *ending          `json:",omitempty"`
-	Event    *Event           `json:",omitempty"`
-	Done     *outcome         `json:",omitempty"`
+	Started  int         `json:",omitempty"` // the top process's PID
+	Failed   string      `json:",omitempty"`
+	Terminal unix.Signal `json:",omitempty"` // the terminal sent this to the job's group
+	Stopped  unix.Signal `json:",omitempty"`
+	// GroupStop means that the next stop was sent to the whole group.
+	GroupStop bool `json:",omitempty"`
+	// Resumed asks for actAwake.
+	Resumed bool             `json:",omitempty"`
+	Exited  *unix.WaitStatus `json:",omitempty"`
+	Ending  *ending          `json:",omitempty"`
+	Event   *Event           `json:",omitempty"`
+	Done    *outcome         `json:",omitempty"`
 }
 
 // ending lets the caller keep the same deadline, should it have to take over.

@@ -113,6 +113,9 @@ type Result struct {
 	Leftovers []Process // had to be ended, besides the top process
 	Survivors []Process // still there after KillTimeout
 	Kept      []Process // spared by Keep
+	// Doubtful are orphans that the caller adopted when the keeper was killed,
+	// and left alone because they may descend from its own children.
+	Doubtful []Process
 }
 
 // Exit ends the calling process as status says: with that exit code, or by that

@@ -69,7 +69,7 @@ func (t *tree) exempt(pid int) bool {
 	return true
 }
 
-func (t *tree) kept(s proc.Stat) bool {
+func (t terms) kept(s proc.Stat) bool {
 	if len(t.Keep) == 0 || s.Dead() {
 		return false
 	}

@@ -12,16 +12,19 @@ import (
 	"github.com/gpurun/gpurun/internal/spawn"
 )
 
-// hasStrangers reports whether the caller may get children from outside the
-// job: `exec wrapper job > >(tee log)` gives it one, and PID 1 adopts all.
-func hasStrangers() bool {
+// strangers lists the children that the caller has of its own, as it does after
+// `exec wrapper job > >(tee log)`.
+func strangers() (pids []int) {
 	for pid := range proc.OwnChildren() {
 		if !spawn.IsHelper(proc.Stat{ID: proc.ID{PID: pid}}) {
-			return true
+			pids = append(pids, pid)
 		}
 	}
-	return os.Getpid() == 1
+	return pids
 }
+
+// alone reports whether every orphan that the caller adopts is the job's.
+func (j *Job) alone() bool { return len(j.strangers) == 0 && os.Getpid() != 1 }
 
 // takeOver makes the caller end the job, because the keeper has died.
 func (j *Job) takeOver() {
@@ -53,7 +56,7 @@ func (j *Job) takeOver() {
 // leaves no trace of where a child came from, so among strangers only a child
 // that shows a sign of the job counts.
 func (j *Job) ownership() func(proc.Stat) bool {
-	if !j.strangers {
+	if j.alone() {
 		return func(s proc.Stat) bool { return !spawn.IsHelper(s) }
 	}
 	j.mu.Lock()
@@ -71,7 +74,7 @@ func (j *Job) ownership() func(proc.Stat) bool {
 	prove(proc.Living(known)...)
 	name, value, _ := strings.Cut(j.command.Marker, "=")
 	return func(s proc.Stat) bool {
-		if !proven[s.ID] && value != "" && proc.ReadEnviron(s.PID, nil).Get(name) == value {
+		if !proven[s.ID] && value != "" && proc.Getenv(s.PID, name) == value {
 			prove(s)
 		}
 		return proven[s.ID]
@@ -81,9 +84,14 @@ func (j *Job) ownership() func(proc.Stat) bool {
 func (j *Job) finishTakeOver() {
 	j.tree.announce()
 	j.done = &j.tree.out
+	for _, p := range proc.Stats(slices.Compact(slices.Sorted(proc.OwnChildren()))) {
+		if p.Start >= j.keeperID.Start && !p.Dead() && !spawn.IsHelper(p) && !j.tree.owns(p) && !slices.Contains(j.strangers, p.PID) {
+			j.done.Doubtful = append(j.done.Doubtful, describe(p))
+		}
+	}
 	// Among strangers the tripwire stays armed, for members of the job's group
 	// that showed no other sign.
-	if len(j.done.Survivors) == 0 && (!j.strangers || len(j.done.Kept) > 0) {
+	if len(j.done.Survivors) == 0 && (j.alone() || len(j.done.Kept) > 0) {
 		disarm(j.tripwire)
 	}
 }

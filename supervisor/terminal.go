@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpurun/gpurun/internal/proc"
 	"github.com/gpurun/gpurun/internal/sig"
+	"github.com/gpurun/gpurun/internal/spawn"
 )
 
 // A terminal is the controlling terminal. A nil one does nothing.
@@ -101,6 +102,15 @@ func (t *terminal) withJob(job int) bool {
 		}
 	}
 	return false
+}
+
+// withSibling reports whether the terminal is with the job of another wrapper in
+// our group. Bare, both jobs would be in the foreground.
+func (t *terminal) withSibling() bool {
+	top, _ := proc.ReadStat(t.foreground())
+	keeper, _ := proc.ReadStat(top.Parent)
+	wrapper, err := proc.ReadStat(keeper.Parent)
+	return err == nil && keeper.Name == string(spawn.Keeper) && wrapper.Group == unix.Getpgrp()
 }
 
 // reclaim moves the terminal from the job to a group. It never takes it from

@@ -26,11 +26,10 @@ const (
 // calls step whenever something may have happened.
 type tree struct {
 	terms
-	top   int  // also the job's process group
-	gone  bool // the top process has been reaped
-	owns  func(proc.Stat) bool
-	tell  func(news)
-	woken func() // the top process was continued, or ended, after a stop
+	top  int  // also the job's process group
+	gone bool // the top process has been reaped
+	owns func(proc.Stat) bool
+	tell func(news)
 
 	stopped                         bool
 	limitAt, askAt, killAt, quitsAt time.Time
@@ -39,7 +38,7 @@ type tree struct {
 }
 
 func newTree(t terms, top int, tell func(news)) *tree {
-	tr := &tree{terms: t, top: top, tell: tell, woken: func() {}}
+	tr := &tree{terms: t, top: top, tell: tell}
 	if t.TimeLimit > 0 {
 		tr.limitAt = time.Now().Add(t.TimeLimit)
 	}
@@ -53,7 +52,12 @@ func (t *tree) obey(o order) {
 			_ = unix.Kill(t.top, o.Signal)
 		}
 	case actSignalGroup:
-		t.signalGroup(o.Signal)
+		t.stopped = t.stopped && o.Signal != unix.SIGCONT
+		// Leftovers must not spend their grace stopped.
+		if !isStop(o.Signal) || !t.gone || t.killAt.IsZero() {
+			t.signalGroup(o.Signal)
+		}
+		t.groupSignalled(o.Signal)
 	case actTerminate:
 		t.terminate(Terminated)
 	case actKill:
@@ -62,7 +66,17 @@ func (t *tree) obey(o order) {
 		t.out.Hurried = true
 		t.beginEnding(Finished, 0)
 		t.quitsAt = earliest(t.quitsAt, time.Now().Add(leastKillTimeout))
-	case actHold, actLeaveSession:
+	case actHold, actAwake, actLeaveSession:
+	}
+}
+
+func isStop(s unix.Signal) bool { return s == unix.SIGTSTP || s == unix.SIGTTIN || s == unix.SIGTTOU }
+
+// groupSignalled reports a stop when no top process is left to show it.
+func (t *tree) groupSignalled(s unix.Signal) {
+	if t.gone && isStop(s) {
+		t.stopped = true
+		t.tell(news{Stopped: s})
 	}
 }
 
@@ -171,9 +185,13 @@ func (t *tree) topChanged(status unix.WaitStatus, ended bool) {
 		t.setStatus(status)
 		t.tell(news{Exited: &status})
 	}
+	t.wake()
+}
+
+func (t *tree) wake() {
 	if t.stopped {
 		t.stopped = false
-		t.woken()
+		t.tell(news{Resumed: true})
 	}
 }
 

@@ -116,6 +116,9 @@ func cancel(book *ledger.Ledger, targets []ledger.Entry) (gone int, err error) {
 	for began := time.Now(); len(waitFor) > 0; time.Sleep(min(100*time.Millisecond, 5*time.Millisecond+time.Since(began)/4)) {
 		state, readErr := book.Read()
 		left := slices.DeleteFunc(slices.Concat(state.Queue, state.Jobs), func(e ledger.Entry) bool { return !waitFor[e.ID] })
+		if at := slices.IndexFunc(state.Abandoned, func(e ledger.Entry) bool { return waitFor[e.ID] }); at >= 0 {
+			err = failure{error: fmt.Errorf("job %s has left processes behind", state.Abandoned[at].ID), hint: "run 'gpurun clean'", status: exitHeld}
+		}
 		if readErr != nil || len(left) == 0 {
 			return len(waitFor) - len(left), cmp.Or(readErr, err)
 		}

@@ -92,12 +92,8 @@ func signalName(s syscall.Signal) string {
 }
 
 func (r *run) sayEnd(e ending) {
-	if kept := e.result.Kept; len(kept) > 0 {
-		var names []string
-		for _, p := range kept {
-			names = append(names, fmt.Sprintf("%s (%d)", p.Name, p.ID.PID))
-		}
-		log.Info("kept", "keeping "+text.List(names, 5))
+	if len(e.result.Kept) > 0 {
+		log.Info("kept", "keeping "+listProcesses(e.result.Kept))
 	}
 	line := describeStatus(e.result) + " after " + text.Duration(e.lasted)
 	if peak, known := history.Peak(r.report.GPUs); known && peak > 0 {
@@ -142,12 +138,28 @@ func sayVerdict(line string, v cleanup.Verdict) {
 	}
 }
 
+// qualify adds to a good verdict what may be the job's though it is not proven.
+func (r *run) qualify(v *cleanup.Verdict, result supervisor.Result) {
+	if v.Outcome == cleanup.Freed && len(result.Doubtful) > 0 {
+		v.Outcome = cleanup.Unverified
+		v.Reasons = []string{"left alone for lack of proof that they are the job's: " + listProcesses(result.Doubtful)}
+	}
+	if v.Outcome == cleanup.Freed && !v.After.ForeignPIDs {
+		r.mentionNewcomers(v)
+	}
+}
+
+func listProcesses(processes []supervisor.Process) string {
+	var names []string
+	for _, p := range processes {
+		names = append(names, fmt.Sprintf("%s (%d)", p.Name, p.ID.PID))
+	}
+	return text.List(names, 5)
+}
+
 // mentionNewcomers adds to the verdict the processes that came to the job's GPUs
 // from outside it and may be its work: those of a daemon that it called on.
 func (r *run) mentionNewcomers(v *cleanup.Verdict) {
-	if v.Outcome != cleanup.Freed || v.After.ForeignPIDs {
-		return
-	}
 	var arrivals placement.Snapshot
 	for _, before := range r.choice.GPUs {
 		g, _ := v.After.Find(before.UUID)

@@ -17,6 +17,12 @@ import (
 	"github.com/gpurun/gpurun/supervisor"
 )
 
+const (
+	// staleAfter is how long a snapshot may be acted on.
+	staleAfter = 2 * time.Second
+	maxStale   = 4
+)
+
 // An attempt is one look at the machine and the ledger.
 type attempt struct {
 	ledger.Answer
@@ -78,11 +84,15 @@ func (r *run) confirm(ctx context.Context, a *attempt) bool {
 		a.Choice.GPUs[0].Name = g.Name
 		return true
 	}
+	r.withdraw()
+	return false
+}
+
+func (r *run) withdraw() {
 	if r.claim != nil {
 		r.claim.Release()
 		r.claim = nil
 	}
-	return false
 }
 
 // try takes a snapshot and applies for GPUs.
@@ -97,18 +107,25 @@ func (r *run) try(ctx context.Context, depth driver.Depth) (a attempt, err error
 	if _, _, err := inherited(); err != nil {
 		return a, err
 	}
-	for err = ledger.ErrStale; errors.Is(err, ledger.ErrStale); {
-		if a.snapshot, err = r.read(ctx, driver.Query{Depth: depth}); err != nil {
-			return a, err
+	for tries := 1; ; tries++ {
+		reading, readErr := r.read(ctx, driver.Query{Depth: depth})
+		if readErr != nil {
+			return a, readErr
 		}
-		if a.target, err = r.findTarget(a.snapshot.GPUs); err != nil {
+		if a.target, err = r.findTarget(reading.GPUs); err != nil {
 			return a, err
 		}
 		r.learnSize(a.target)
-		a.applicant = r.applicant(ctx, a.target)
+		a.snapshot, a.applicant = reading.Snapshot, r.applicant(ctx, a.target)
 		a.Answer, err = r.ledger.Try(a.snapshot, a.applicant)
+		r.claim = a.Claim
+		// After a suspension the card may have filled. The bound is for a machine
+		// that is merely this slow.
+		if stale := reading.Age() > staleAfter && tries < maxStale; !stale && !errors.Is(err, ledger.ErrStale) {
+			break
+		}
+		r.withdraw()
 	}
-	r.claim = a.Claim
 	if a.Unusable != nil && a.applicant.Request.Exclusive && len(r.command) > 0 {
 		return a, failure{
 			error: a.Unusable, status: exitError,
@@ -126,11 +143,10 @@ var warmUp = sync.OnceFunc(func() {
 	rehearseReports()
 })
 
-func (r *run) read(ctx context.Context, q driver.Query) (placement.Snapshot, error) {
+func (r *run) read(ctx context.Context, q driver.Query) (driver.Reading, error) {
 	slow := time.AfterFunc(5*time.Second, func() { log.Info("driver", "waiting for the NVIDIA driver") })
 	defer slow.Stop()
-	reading, err := r.driver.Read(ctx, q)
-	return reading.Snapshot, err
+	return r.driver.Read(ctx, q)
 }
 
 func (r *run) applicant(ctx context.Context, t target) ledger.Applicant {
@@ -139,8 +155,8 @@ func (r *run) applicant(ctx context.Context, t target) ledger.Applicant {
 		Ending: r.grace + 2*r.verifyTimeout,
 		Links: func(uuids []string) []placement.Link {
 			// Without them the choice is still good, only not the best connected.
-			snapshot, _ := r.read(ctx, driver.Query{Depth: driver.Health, Only: true, Links: uuids})
-			return snapshot.Links
+			reading, _ := r.read(ctx, driver.Query{Depth: driver.Health, Only: true, Links: uuids})
+			return reading.Links
 		},
 	}
 	if r.job != nil {

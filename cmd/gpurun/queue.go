@@ -84,7 +84,7 @@ func (p *progress) moved(place int) {
 
 func (p *progress) text() string {
 	waited := text.Duration(time.Since(p.since).Truncate(time.Second))
-	return fmt.Sprintf("job %s is number %d in the queue after %s, for %s", p.id, p.place, waited, p.wants)
+	return fmt.Sprintf("job %s is #%d in line (%s) for %s", p.id, p.place, waited, p.wants)
 }
 
 func (p *progress) draw() bool {

@@ -90,7 +90,7 @@ func (r *run) runJob() (exit, error) {
 
 	verdict := r.verify(ctx, result, monitor)
 	r.release(result)
-	r.mentionNewcomers(&verdict)
+	r.qualify(&verdict, result)
 	return r.sumUp(ending{began, lasted, result, verdict, monitor})
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpurun/gpurun/internal/proc"
 	"github.com/gpurun/gpurun/internal/spawn"
 	"github.com/gpurun/gpurun/internal/wire"
 	"github.com/gpurun/gpurun/placement"
@@ -52,12 +53,17 @@ type Query struct {
 // A Reading is a snapshot, and what the probe knows of the driver.
 type Reading struct {
 	placement.Snapshot
-	Version string `json:",omitempty"` // read in containers, and at depth Full
+	// Finished is when the probe had it, on a clock that all processes share.
+	Finished time.Duration
+	Version  string `json:",omitempty"` // read in containers, and at depth Full
 	// Unlisted says why no process list can be read, if that is so.
 	Unlisted string `json:",omitempty"`
 	// Unsized means that this driver is known to give no figure for a process.
 	Unsized bool `json:",omitempty"`
 }
+
+// Age returns how long ago the reading was finished.
+func (r Reading) Age() time.Duration { return proc.Uptime() - r.Finished }
 
 // An Error is a failure of the driver as a whole.
 type Error struct {

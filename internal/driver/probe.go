@@ -113,6 +113,7 @@ func (lib *library) read(q Query, deadline time.Time) Reading {
 	r.Unsized = lib.wsl || proc.InContainer() && older(r.Version, 565, 0)
 	r.ForeignPIDs = lib.foreignPIDs(r)
 	r.MPS = lib.sawMPS.Load() || mpsConfigured()
+	r.Finished = proc.Uptime()
 	return r
 }
 

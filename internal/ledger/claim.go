@@ -19,8 +19,6 @@ const (
 	maxNoted = 25_000
 	// maxRaces bounds one call of Try. Each lost race is another launcher's win.
 	maxRaces = 10_000
-	// staleAfter is how long a snapshot may be acted on.
-	staleAfter = 2 * time.Second
 )
 
 // ErrStale asks for another try with a new snapshot.
@@ -73,7 +71,6 @@ type Answer struct {
 // as jobs end, so that alone is not safe for a launcher that was suspended. What
 // is safe: each publishes, then reads again, and withdraws on a conflict.
 func (l *Ledger) Try(snapshot placement.Snapshot, a Applicant) (Answer, error) {
-	began := time.Now()
 	claiming := a.Keeper.PID != 0
 	d, err := openDir(l.Path, claiming)
 	if err != nil {
@@ -99,9 +96,7 @@ func (l *Ledger) Try(snapshot placement.Snapshot, a Applicant) (Answer, error) {
 			answer.Unusable = l.unusable(err)
 			return answer, nil
 		}
-		// A suspension is what makes a snapshot old here, or reading the topology.
-		old := time.Since(began) > staleAfter && len(snapshot.Links) == 0
-		if now, err := l.read(d); old || err == nil && a.conflicts(snapshot, state, now, answer.Choice) {
+		if now, err := l.read(d); err == nil && a.conflicts(snapshot, state, now, answer.Choice) {
 			claim.Release()
 			return answer, ErrStale
 		}

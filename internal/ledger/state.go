@@ -18,6 +18,9 @@ import (
 const (
 	// maxRead bounds the bytes that one reading of the directory parses.
 	maxRead = 64 << 20
+	// maxForeign bounds the part of that which other users' dead records get.
+	// Nobody else can remove them, and they must not slow every launch.
+	maxForeign = 512 << 10
 	// A scrap this old has no launcher that is still about to use it.
 	scrapAge = time.Minute
 	// A dead claim from another PID namespace is kept this long, so that a
@@ -88,6 +91,7 @@ type reading struct {
 	old    map[string]parsed
 	parsed map[string]parsed
 	budget int64
+	spent  int64           // on other users' dead records
 	live   map[uint64]bool // by inode
 	keys   map[string]bool
 	err    error
@@ -135,6 +139,14 @@ func (r *reading) record(name, key string) {
 		return
 	}
 	live := locked(fd)
+	if !live && int(st.Uid) != os.Geteuid() {
+		note, _ := r.dir.stat(notePrefix + key)
+		if r.spent += min(st.Size, maxRecord) + min(note.Size, maxNote); r.spent > maxForeign && os.Geteuid() != 0 {
+			r.live[st.Ino] = false
+			_ = unix.Close(fd)
+			return
+		}
+	}
 	record, ok := r.parse(name, fd, st)
 	_ = unix.Close(fd)
 	r.keys[key], r.live[st.Ino] = true, live
@@ -191,6 +203,7 @@ func (r *reading) note(e Entry) (n Note) {
 	if int(st.Uid) != e.User || st.Mode&0o022 != 0 || json.Unmarshal(r.content(fd, st, maxNote), &n) != nil {
 		return Note{}
 	}
+	n.Processes = n.Processes[:min(len(n.Processes), maxNoted)]
 	return n
 }
 

@@ -8,27 +8,64 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
+// memoryPatience bounds a read of another process's memory. That takes its mmap
+// lock, which a process stuck in the driver may hold for good.
+const memoryPatience = 2 * time.Second
+
+var (
+	stuck   sync.Map // the PIDs that have a read outstanding
+	buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+)
+
+// readMemory parses a file of pid, or gives the zero value. parse must not keep
+// its argument.
+func readMemory[T any](pid int, name string, parse func([]byte) T) (result T) {
+	if _, hangs := stuck.Load(pid); hangs {
+		return result
+	}
+	done := make(chan T, 1)
+	go func() {
+		buf, _ := buffers.Get().(*[32 << 10]byte)
+		defer buffers.Put(buf)
+		raw, _ := read(pid, name, buf[:])
+		done <- parse(raw)
+	}()
+	timer := time.NewTimer(memoryPatience)
+	defer timer.Stop()
+	select {
+	case result = <-done:
+	case <-timer.C:
+		stuck.Store(pid, true)
+		go func() { <-done; stuck.Delete(pid) }()
+	}
+	return result
+}
+
 // Cmdline returns the arguments of pid, or nil if they cannot be read.
 func Cmdline(pid int) []string {
-	raw, _ := read(pid, "cmdline", nil)
-	if raw = bytes.TrimRight(raw, "\x00"); len(raw) == 0 {
-		return nil
-	}
-	return strings.Split(string(raw), "\x00")
+	return readMemory(pid, "cmdline", func(raw []byte) []string {
+		if raw = bytes.TrimRight(raw, "\x00"); len(raw) == 0 {
+			return nil
+		}
+		return strings.Split(string(raw), "\x00")
+	})
 }
 
 // Environ is the environment that a process started with, unless it has
 // written over it.
 type Environ []byte
 
-// ReadEnviron reads /proc/PID/environ into buf, which may be nil.
-func ReadEnviron(pid int, buf Environ) Environ {
-	raw, _ := read(pid, "environ", buf)
-	return raw
+// ReadEnviron reads /proc/PID/environ.
+func ReadEnviron(pid int) Environ { return readMemory(pid, "environ", bytes.Clone) }
+
+// Getenv is ReadEnviron for one variable.
+func Getenv(pid int, name string) string {
+	return readMemory(pid, "environ", func(raw []byte) string { return Environ(raw).Get(name) })
 }
 
 // Get returns the value of the variable name.

@@ -94,12 +94,15 @@ func (id ID) Alive() bool {
 	return ok && !s.Dead()
 }
 
-// Age returns how long ago the process started.
-func (id ID) Age() time.Duration {
+// Uptime returns the time since boot.
+func Uptime() time.Duration {
 	var now unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now)
-	return max(0, time.Duration(now.Nano())-time.Duration(id.Start)*tick)
+	return time.Duration(now.Nano())
 }
+
+// Age returns how long ago the process started.
+func (id ID) Age() time.Duration { return max(0, Uptime()-time.Duration(id.Start)*tick) }
 
 // Signal sends signals to this very process, and never to a successor that
 // has its PID.

@@ -46,9 +46,9 @@ type evidence struct {
 	env    proc.Environ
 }
 
-func examine(pid int, buf proc.Environ) (evidence, bool) {
+func examine(pid int) (evidence, bool) {
 	uid, ok := proc.Owner(pid)
-	return evidence{uid: uid, cgroup: cgroupJob(proc.Cgroups(pid)), env: proc.ReadEnviron(pid, buf)}, ok
+	return evidence{uid: uid, cgroup: cgroupJob(proc.Cgroups(pid)), env: proc.ReadEnviron(pid)}, ok
 }
 
 // owns is the proof: the job's cgroup, or else its ID together with its user. A
@@ -77,7 +77,7 @@ func exempt(s proc.Stat, e evidence) bool {
 func (j Job) proven(pids []int) (ids []proc.ID) {
 	for _, s := range proc.Stats(pids) {
 		// The identity is read first and checked last, so that the evidence is its own.
-		if e, ok := examine(s.PID, nil); ok && j.owns(e) && !exempt(s, e) && s.ID.Alive() {
+		if e, ok := examine(s.PID); ok && j.owns(e) && !exempt(s, e) && s.ID.Alive() {
 			ids = append(ids, s.ID)
 		}
 	}
@@ -88,12 +88,11 @@ func (j Job) proven(pids []int) (ids []proc.ID) {
 // job's only by cgroup; they are found as descendants, or on the GPUs.
 func (j Job) leftovers() []proc.ID {
 	return j.proven(proc.Filter(proc.All(), func() func(int) bool {
-		buf := make(proc.Environ, 0, 32<<10)
 		return func(pid int) bool {
 			if uid, ok := proc.Owner(pid); !ok || uid != j.UID {
 				return false
 			}
-			return proc.ReadEnviron(pid, buf).Get("SLURM_JOB_ID") == j.ID || cgroupJob(proc.Cgroups(pid)) != ""
+			return proc.Getenv(pid, "SLURM_JOB_ID") == j.ID || cgroupJob(proc.Cgroups(pid)) != ""
 		}
 	}))
 }
@@ -101,7 +100,7 @@ func (j Job) leftovers() []proc.ID {
 // spares keeps a descendant of a leftover that shows itself to be another's.
 func (j Job) spares(id proc.ID) bool {
 	s, alive := id.Stat()
-	e, ok := examine(id.PID, nil)
+	e, ok := examine(id.PID)
 	if !alive || !ok || exempt(s, e) {
 		return true
 	}
@@ -113,7 +112,7 @@ func (j Job) spares(id proc.ID) bool {
 func (j Job) neighbours() func(pid int) bool {
 	live := sync.OnceValue(steppedJobs)
 	return func(pid int) bool {
-		e, ok := examine(pid, nil)
+		e, ok := examine(pid)
 		if !ok || j.owns(e) {
 			return false
 		}
