@@ -45,4 +45,4 @@ lint:
 clean:
 	rm -rf bin dist
 
--include packaging/packaging.mk
+include packaging/packaging.mk

@@ -34,7 +34,7 @@ With no terminal it only lists them. With PIDs, end those GPU holders and their
 descendants. Then verify that the memory came back.
 
 A leftover is proven to remain of a gpurun job whose supervisors were killed. A
-suspect probably pins a dead process's memory, but may be a job that is starting.
+suspect probably pins a dead process's memory, but may be a starting job.
 
 Examples:
   gpurun clean

@@ -47,7 +47,7 @@ func runCompletion(v *options.Values) (exit, error) {
 		cases = append(cases, caseOf(v.Args[0], s.name, append(words, "--help")))
 	}
 	var values []string
-	for _, o := range launchOptions() {
+	for _, o := range slices.Concat(launchOptions(), slurmCommand.options) {
 		if len(o.Choices) > 0 {
 			values = append(values, caseOf(v.Args[0], "--"+o.Name, o.Choices))
 		}

@@ -96,7 +96,7 @@ func (r *run) sayEnd(e ending) {
 		log.Info("kept", "keeping "+listProcesses(e.result.Kept))
 	}
 	line := describeStatus(e.result) + " after " + text.Duration(e.lasted)
-	if peak, known := history.Peak(r.report.GPUs); known && peak > 0 {
+	if peak, known := history.Peak(r.report.GPUs); known {
 		line += ", peak " + text.Bytes(peak)
 	}
 	if len(r.choice.GPUs) > 0 || e.verdict.Outcome == cleanup.Held {

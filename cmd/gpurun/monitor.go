@@ -117,7 +117,7 @@ func (m *monitor) sample(ctx context.Context) {
 	m.failures = 0
 	m.attribute(reading.Snapshot)
 	sayNotes(m.watcher.Observe(time.Since(m.began), reading.Snapshot, m.owns))
-	m.enforceLimit(reading.Snapshot)
+	m.enforceLimit(reading)
 }
 
 // attribute sorts the listed processes into the job's and its neighbours', by
@@ -160,14 +160,14 @@ var warnNoLimit = sync.OnceFunc(func() {
 	log.Warn("max-memory", "--max-memory cannot be enforced: the driver does not say how much the job holds")
 })
 
-func (m *monitor) enforceLimit(s placement.Snapshot) {
+func (m *monitor) enforceLimit(s driver.Reading) {
 	if m.run.maxMemory == (placement.Size{}) || m.overLimit {
 		return
 	}
 	for _, uuid := range m.watcher.Touched {
 		g, _ := s.Find(uuid)
-		switch own, limit := watch.Own(s, g, m.owns), m.run.maxMemory.On(g); {
-		case own == placement.Unknown:
+		switch own, limit := watch.Own(s.Snapshot, g, m.owns), m.run.maxMemory.On(g); {
+		case own == placement.Unknown || own == 0 && s.Unsized:
 			warnNoLimit()
 		case own > limit && limit > 0 && !m.overLimit:
 			m.overLimit = true

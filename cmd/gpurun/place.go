@@ -79,7 +79,7 @@ func mayFitLater(err error) bool {
 // confirm asks about the winner of a brief look, and withdraws if that matters.
 func (r *run) confirm(ctx context.Context, a *attempt) bool {
 	uuid := a.Choice.GPUs[0].UUID
-	reading, err := r.driver.Read(ctx, driver.Query{Depth: driver.Health, Focus: []string{uuid}, Only: true})
+	reading, err := r.driver.Read(ctx, driver.Query{Depth: driver.Health, Only: []int{a.Choice.GPUs[0].Index}})
 	if g, found := reading.Find(uuid); err == nil && found && g.Fault == "" && !g.OneProcess {
 		a.Choice.GPUs[0].Name = g.Name
 		return true
@@ -155,7 +155,7 @@ func (r *run) applicant(ctx context.Context, t target) ledger.Applicant {
 		Ending: r.grace + 2*r.verifyTimeout,
 		Links: func(uuids []string) []placement.Link {
 			// Without them the choice is still good, only not the best connected.
-			reading, _ := r.read(ctx, driver.Query{Depth: driver.Health, Only: true, Links: uuids})
+			reading, _ := r.read(ctx, driver.Query{Depth: driver.Health, Only: []int{}, Links: uuids})
 			return reading.Links
 		},
 	}

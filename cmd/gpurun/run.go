@@ -142,7 +142,11 @@ func (r *run) verify(ctx context.Context, result supervisor.Result, m *monitor) 
 	return check.Verify(ctx, timeout, func(ctx context.Context) (placement.Snapshot, error) {
 		reading, err := r.driver.Read(ctx, query)
 		// Perhaps it was another GPU that brought the library down.
-		query.Only = query.Only || err != nil
+		for _, uuid := range check.GPUs {
+			if g, ok := r.before.Find(uuid); ok && err != nil {
+				query.Only = append(query.Only, g.Index)
+			}
+		}
 		return reading.Snapshot, err
 	})
 }

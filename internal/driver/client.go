@@ -44,8 +44,8 @@ type Query struct {
 	Depth Depth
 	// Focus are UUIDs. If it is set, other GPUs are waited for only briefly.
 	Focus []string `json:",omitempty"`
-	// Only leaves out the GPUs that are not in Focus.
-	Only bool `json:",omitempty"`
+	// Only, if not nil, are the indices of the only cards to touch.
+	Only []int
 	// Links asks for the topology among these UUIDs.
 	Links []string `json:",omitempty"`
 }
@@ -157,10 +157,11 @@ func (c *Client) Read(ctx context.Context, q Query) (Reading, error) {
 }
 
 func (c *Client) crashed() error {
-	how := "ended"
+	// Status 2 is the Go runtime's, after a fault in C.
+	how := "failed"
 	if status, ok := c.probe.Wait(time.Second); ok && status.Signaled() {
 		how = "was killed by " + unix.SignalName(status.Signal())
-	} else if ok {
+	} else if ok && status.ExitStatus() != 2 {
 		how = fmt.Sprintf("exited with status %d", status.ExitStatus())
 	}
 	c.Stop()

@@ -66,9 +66,8 @@ func RunProbe() bool {
 func (lib *library) read(q Query, deadline time.Time) Reading {
 	cards := slices.Clone(lib.cards)
 	focused := func(c *card) bool { return len(q.Focus) == 0 || c.hasAny(q.Focus) }
-	if q.Only {
-		known := lib.knows(q.Focus)
-		cards = slices.DeleteFunc(cards, func(c *card) bool { return (known || c.identified()) && !c.hasAny(q.Focus) })
+	if q.Only != nil {
+		cards = slices.DeleteFunc(cards, func(c *card) bool { return !slices.Contains(q.Only, c.index) })
 	}
 	results := make([]atomic.Pointer[[]placement.GPU], len(cards))
 	var next, left atomic.Int32

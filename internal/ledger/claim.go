@@ -85,6 +85,9 @@ func (l *Ledger) Try(snapshot placement.Snapshot, a Applicant) (Answer, error) {
 	for range maxRaces {
 		state, unusable := l.read(d)
 		answer, refusal := a.decide(&snapshot, state)
+		if refusal != nil && unusable == nil && claiming && (a.Waits || a.Request.Exclusive) {
+			unusable = l.Check()
+		}
 		if answer.Unusable = unusable; refusal != nil || unusable != nil || !claiming {
 			return answer, refusal
 		}

@@ -123,7 +123,10 @@ func (w *Watcher) follow(t *track, at time.Duration, g placement.GPU, own int64)
 	if own == placement.Unknown {
 		return
 	}
-	t.peak = max(t.peak, own)
+	// Nothing in the list is no proof of nothing held: WSL2 may list nobody.
+	if own > 0 {
+		t.peak = max(t.peak, own)
+	}
 
 	if t.reserved > 0 && own > t.reserved+t.reserved/50 {
 		w.say(Overrun, fmt.Sprintf("the job holds %s on GPU %s but reserved %s, so jobs beside it may run out; raise --min-free, or use --min-free auto",

@@ -147,6 +147,7 @@ static bool process_step(const char *name) {
 	else if (is(name, "forks")) branch(atoi(argument()), false);
 	else if (is(name, "daemon")) branch(1, true);
 	else if (is(name, "]")) _exit(0);
+	else if (is(name, "orphan")) child() ? _exit(0) : (void)0;
 	else if (is(name, "setsid")) setsid();
 	else if (is(name, "setpgid")) setpgid(0, 0);
 	else if (is(name, "clearenv")) clear_environment();

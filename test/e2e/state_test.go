@@ -1,0 +1,165 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/test/rig"
+)
+
+const firstUUID = "GPU-9e3779b1-51b0-4000-8000-000000000000"
+
+// record is a claim in format version 1, as released.
+func record(version int, id string, launcher proc.ID, more string) string {
+	return fmt.Sprintf(`{"version":%d,"id":%q,"since":"2026-01-02T03:04:05Z","scope":{"boot":%q,"pid_namespace":%d},`+
+		`"launcher":{"pid":%d,"start":%d},"gpus":[{"uuid":%q,"reserved_bytes":%d}]%s}`,
+		version, id, proc.Here().Boot, proc.Here().Namespace, launcher.PID, launcher.Start, firstUUID, 4*gib, more)
+}
+
+// plant puts a file in the state directory as the machine's user. A live one is
+// locked, as by a launcher.
+func plant(m *rig.Machine, name, content string, live bool) {
+	path := m.Path("state/" + name)
+	rig.Must(m.T, os.WriteFile(path, []byte(content), 0o644))
+	if m.UID != 0 {
+		rig.Must(m.T, os.Chown(path, m.UID, m.UID))
+	}
+	if live {
+		f, err := os.OpenFile(path, os.O_RDWR, 0)
+		rig.Must(m.T, err)
+		m.T.Cleanup(func() { _ = f.Close() })
+		rig.Must(m.T, unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}))
+	}
+}
+
+func TestStoredClaimsAreHonoured(t *testing.T) {
+	m := machine(t, "gpu Card total=24G")
+	m.Run("gpurun true").Exits(0)
+	plant(m, "claim.a", record(1, "a", proc.ID{PID: 1}, ""), true)
+	plant(m, "claim.b", record(2, "b", proc.ID{PID: 1}, `,"novelty":[1]`), true)
+	plant(m, "claim.c", record(1, "c", proc.ID{PID: 1}, ""), false)
+	plant(m, "claim.d", record(2, "d", proc.ID{PID: 1}, ""), false)
+	equal(t, "available", *m.Status().GPUs[0].Available, 16*gib)
+	equal(t, "records", fmt.Sprint(m.Records("claim")), "[claim.a claim.b claim.d]")
+}
+
+func TestJunkInTheStateDirectory(t *testing.T) {
+	m := machine(t, "idle-4")
+	users := twoUsers(m)
+	me := users[0]
+	me.Start("gpurun -x -d 3 simjob await go").Says("using")
+	enqueue(me, "-d 3 true")
+	m.Await("a scout", func() bool { return len(m.Records("scout")) == 1 })
+	m.Write("outside", "precious")
+
+	good := record(1, "a", proc.ID{PID: 1}, "")
+	for _, kind := range []string{"claim", "wait", "note", "bell", "turn", "draft", "served", "scout"} {
+		for i, content := range []string{
+			"", good[:40], strings.Repeat("[", 60000), "\x1b[2J", strings.Replace(good, "4294967296", "-1", 1),
+			record(1, "\x1b[2J", proc.ID{PID: -1}, ""), record(99, "n", proc.ID{}, `,"want":{"count":1}`),
+			record(1, "w", proc.ID{}, `,"want":{"count":999999999}`), record(1, "loop", proc.ID{}, `,"within":"loop"`),
+		} {
+			plant(users[1], fmt.Sprintf("%s.%d", kind, 100+i), content, true)
+			plant(users[i%2], fmt.Sprintf("%s.%d", kind, 200+i), content, false)
+		}
+		plant(users[1], kind+".300", "", true)
+		rig.Must(t, os.Truncate(m.Path("state/"+kind+".300"), 1<<40))
+		rig.Must(t, unix.Mkfifo(m.Path("state/"+kind+".301"), 0o666))
+		rig.Must(t, os.Mkdir(m.Path("state/"+kind+".302"), 0o777))
+		rig.Must(t, os.Symlink(m.Path("outside"), m.Path("state/"+kind+".303")))
+		rig.Must(t, os.Symlink("/dev/zero", m.Path("state/"+kind+".304")))
+	}
+	plant(users[1], "turn.281474976710655", good, true)
+	scout := m.Records("scout")
+	for _, name := range append(scout, fmt.Sprint("served.", me.UID)) {
+		rig.Must(t, os.RemoveAll(m.Path("state/"+name)))
+		rig.Must(t, os.Symlink(m.Path("outside"), m.Path("state/"+name)))
+	}
+
+	last := enqueue(me, "-d 3 true")
+	me.Run("gpurun -m 2G true").Exits(0).Says("cannot read")
+	me.Run("gpurun status").Exits(0).Omits("\x1b")
+	me.Run("gpurun clean --yes").Exits(0)
+	me.Run("gpurun doctor").Exits(0)
+	m.Write("go", "")
+	last.Wait().Exits(0)
+	equal(t, "the file outside", m.Read("outside"), "precious")
+}
+
+func TestOtherUsersDeadRecordsDoNotSlowOrBlockALaunch(t *testing.T) {
+	m := machine(t, "idle-4")
+	users := twoUsers(m)
+	users[0].Run("gpurun true").Exits(0)
+	for i := range 1100 {
+		plant(users[1], fmt.Sprint("claim.", i), "", false)
+		rig.Must(t, os.Truncate(m.Path(fmt.Sprint("state/claim.", i)), 64<<10))
+	}
+	users[0].Run("gpurun -x true").Exits(0)
+}
+
+func TestForgedRecordsGetNobodySignalled(t *testing.T) {
+	m := machine(t, "idle-1")
+	users := twoUsers(m)
+	me, forger := users[0], users[1]
+	me.Run("gpurun true").Exits(0)
+	victim := bystander(me).ID
+	note := fmt.Sprintf(`{"version":1,"processes":[{"pid":%d,"start":%d}]}`, victim.PID, victim.Start)
+
+	plant(forger, "claim.a", record(1, "a", proc.ID{}, ""), false)
+	plant(forger, "note.a", note, false)
+	plant(me, "claim.b", record(1, "b", proc.ID{}, ""), false)
+	plant(forger, "note.b", note, false)
+	// The right user, but the PID has gone to another process, or the boot is over.
+	plant(me, "claim.c", record(1, "c", proc.ID{}, ""), false)
+	plant(me, "note.c", strings.Replace(note, `"start":`, `"start":9`, 1), false)
+	plant(me, "claim.d", strings.Replace(record(1, "d", proc.ID{}, ""), proc.Here().Boot, "earlier", 1), false)
+	plant(me, "note.d", note, false)
+	me.Run("gpurun clean --yes").Exits(0).Says("nothing to clean")
+
+	plant(forger, "claim.e", record(1, "e", victim, ""), true)
+	me.Run("gpurun cancel --all").Exits(0)
+	plant(me, "claim.f", record(1, "f", victim, ""), true)
+	me.Run("gpurun cancel --all").Exits(125).Says("left alone")
+}
+
+func TestTheStateDirectoryIsDeleted(t *testing.T) {
+	m := machine(t, "idle-1")
+	running := m.Start("gpurun -x simjob alloc 1G ready top await go")
+	m.PID("top")
+	waiter := enqueue(m, "true")
+	m.Await("the deletion", func() bool { return os.Rename(m.Path("state"), m.Path("gone")) == nil })
+	rig.Must(t, os.RemoveAll(m.Path("gone")))
+	m.Await("both to write their records again", func() bool { return len(m.Records("claim", "wait")) == 2 })
+	m.Run("gpurun true").Exits(75)
+	m.Write("go", "")
+	running.Wait().Exits(0)
+	waiter.Wait().Exits(0)
+	info, err := os.Stat(m.Path("state"))
+	rig.Must(t, err)
+	equal(t, "mode", info.Mode(), os.ModeDir|os.ModeSticky|0o777)
+}
+
+func TestAnUnusableStateDirectory(t *testing.T) {
+	for name, setup := range map[string]string{
+		"a file":    "touch state",
+		"read-only": "mkdir state && mount -t tmpfs -o ro none state",
+		"full":      "mkdir state && mount -t tmpfs -o size=4k none state && head -c 4096 /dev/zero >state/filler",
+	} {
+		t.Run(name, func(t *testing.T) {
+			m, prefix := machine(t, card+" used=20G"), "sh -c"
+			if strings.Contains(setup, "mount") {
+				m.NeedNamespaces()
+				prefix = "unshare --mount sh -c"
+			}
+			p := m.Start(prefix + " '" + setup + "; gpurun -m 2G true; echo $?; gpurun -x true; echo $?; gpurun doctor | grep -c ^warn..state; gpurun -w -m 9G true'")
+			p.Says("in line")
+			m.Set(card)
+			p.Wait().Exits(0).Prints(`^0\n125\n1$`).Says("without a reservation").Says("without a place in the queue").Omits("reserved")
+		})
+	}
+}

@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Runs the real gpurun binary on simulated GPUs, in a directory that it removes.
+set -euo pipefail
+root=$(cd "$(dirname "$0")/.." && pwd)
+sim=${DEMO_SIM:-$root/bin/sim}
+dir=$(mktemp -d -t gpurun-demo-XXXXXX)
+trap 'rm -rf "$dir"' EXIT
+cd "$dir"
+
+mkdir dev
+cp "$sim/libnvidia-ml.so.1" .
+cp "$root/testdata/machines/shared-server" machine
+unset CUDA_VISIBLE_DEVICES SLURM_JOB_ID "${!GPURUN_@}"
+export PATH=${DEMO_BIN:-$root/bin}:$sim:$PATH
+export GPUSIM=$dir LD_LIBRARY_PATH=$dir GPURUN_STATE_DIR=$dir/state XDG_STATE_HOME=$dir
+# A simulated job lasts only while this script holds the leash.
+exec 9>leash
+flock 9
+
+# The trainer's worker leaves its process group and outlives it. It takes memory
+# on every card that it can see.
+cat >train <<'END'
+#!/bin/sh
+memory='alloc-on 0 1827 alloc-on 2 5457 alloc-on 3 1825'
+[ "$CUDA_VISIBLE_DEVICES" ] && memory='alloc 1827'
+exec simjob daemon [ setsid name worker $memory ready worker.$$ hold ] await worker.$$ sleep 200ms say 'training done'
+END
+chmod +x train
+
+say() { printf '\n# %s\n' "$*"; }
+show() {
+	printf '$ %s\n' "$*"
+	"$@" 2>&1 9>&-
+}
+
+echo 'These four GPUs are simulated. The gpurun binary and the processes are real.'
+say 'Run bare, the job ends, but its worker keeps memory on three cards.'
+show ./train
+show gpurun status
+say 'So the next job does not fit. gpurun says whose memory is in the way.'
+show gpurun --min-free 6G ./train || [ $? = 75 ]
+show gpurun clean "$(cat worker.*)"
+say 'Under gpurun the same job gets the freest card, and leaves nothing.'
+show gpurun --min-free 6G ./train
