@@ -195,7 +195,7 @@ func Opened(s placement.Snapshot, id ProcessID) []Use {
 }
 
 func opened(s placement.Snapshot, p proc.Stat) (uses []Use) {
-	files, _ := proc.OpenFiles(p)
+	files := proc.OpenFiles(p)
 	files = slices.DeleteFunc(files, func(file string) bool { return !strings.Contains(file, DevicePath) })
 	for _, g := range s.GPUs {
 		if slices.ContainsFunc(files, func(file string) bool { return filepath.Base(file) == "nvidia"+strconv.Itoa(g.Minor) }) {

@@ -80,8 +80,7 @@ func (t terms) kept(s proc.Stat) bool {
 	// Daemons such as ssh-agent hide their descriptors. They are kept on the
 	// user's word; the caller can still check what they hold by other means.
 	return t.UnlessOpen == "" || !slices.ContainsFunc(append(proc.Descendants([]proc.Stat{s}, nil), s), func(p proc.Stat) bool {
-		files, _ := proc.OpenFiles(p)
-		return slices.ContainsFunc(files, func(file string) bool { return strings.Contains(file, t.UnlessOpen) })
+		return slices.ContainsFunc(proc.OpenFiles(p), func(file string) bool { return strings.Contains(file, t.UnlessOpen) })
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/gpurun/gpurun/internal/driver"
 	"github.com/gpurun/gpurun/internal/options"
 	"github.com/gpurun/gpurun/internal/slurm"
+	"github.com/gpurun/gpurun/internal/spawn"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/placement"
 	"github.com/gpurun/gpurun/supervisor"
@@ -71,6 +72,7 @@ func main() {
 		return
 	}
 	status := dispatch(os.Args[1:])
+	spawn.DropEarlyProbe()
 	log.Flush()
 	supervisor.Exit(status)
 }

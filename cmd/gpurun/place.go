@@ -58,7 +58,8 @@ func (r *run) place(ctx context.Context) error {
 func (r *run) tryOrWait(ctx context.Context) (attempt, error) {
 	// Most launches need the names and health of only the winner.
 	_, listed := os.LookupEnv(visibleVariable)
-	if r.count == 1 && r.model == "" && !log.Verbose && (!listed || os.Getenv(orderVariable) == busOrder) {
+	needsIdle := r.exclusive || r.learn || r.wait && !r.sized
+	if r.count == 1 && !needsIdle && r.model == "" && !log.Verbose && (!listed || os.Getenv(orderVariable) == busOrder) {
 		a, err := r.try(ctx, driver.Brief)
 		if _, refused := errors.AsType[*placement.Refusal](err); err != nil && !refused || err == nil && r.confirm(ctx, &a) {
 			return a, err
@@ -137,7 +138,7 @@ func (r *run) try(ctx context.Context, depth driver.Depth) (a attempt, err error
 
 // warmUp does, while the driver starts, what would otherwise delay the job.
 var warmUp = sync.OnceFunc(func() {
-	spawn.ReserveThreads(5)
+	spawn.ReserveThreads(4)
 	driver.Rehearse()
 	ledger.Rehearse()
 	rehearseReports()

@@ -184,18 +184,15 @@ func (c *card) readUnit(u *unit, q Query) placement.GPU {
 	focused := slices.Contains(q.Focus, g.UUID)
 	switch {
 	case q.Depth == Health:
-	case q.Depth == Use && !focused:
-		c.readProcesses(u, &g, false)
-	case q.Depth == Sample && !focused:
-		if c.readMemory(u, &g); g.Used == u.last.Used && u.last.Listed && !g.Unified {
+	case (q.Depth == Use || q.Depth == Sample) && !focused:
+		if c.readMemory(u, &g); q.Depth == Sample && g.Used == u.last.Used && u.last.Listed && !g.Unified {
 			g.Processes, g.Listed = u.last.Processes, true
-		} else {
-			c.readProcesses(u, &g, false)
+		} else if !empty(g) {
+			c.readProcesses(u, &g, Brief)
 		}
 	default:
-		c.readUse(u, &g, q.Depth == Full)
-		// An empty card runs nothing.
-		if q.Depth != Full && g.Listed && len(g.Processes) == 0 && g.Used >= 0 && g.Used < trace {
+		c.readUse(u, &g, q.Depth)
+		if q.Depth != Full && empty(g) && len(g.Processes) == 0 {
 			g.Utilization = 0
 		} else if q.Depth != Use && g.MIG == nil && c.lib.has("nvmlDeviceGetUtilizationRates") {
 			if rates, ret := u.device.GetUtilizationRates(); ret == nvml.SUCCESS && rates.Gpu <= 100 {
@@ -211,7 +208,9 @@ func (c *card) readUnit(u *unit, q Query) placement.GPU {
 			g.Minor = minor
 		}
 	}
-	g.Name, u.last = u.name, g
+	if g.Name = u.name; q.Depth != Health {
+		u.last = g
+	}
 	return g
 }
 

@@ -26,11 +26,12 @@ type Depth int
 const (
 	// Normal is all that placement needs.
 	Normal Depth = iota
-	// Brief leaves out names, compute modes and health.
+	// Brief leaves out names, compute modes and health, and cannot tell whether a
+	// card is idle.
 	Brief
 	// Health is only what Brief leaves out.
 	Health
-	// Use asks only what changes: processes, and the memory of Focus.
+	// Use asks only about memory and processes.
 	Use
 	// Sample is Use, with utilisation, and skips the processes of other GPUs
 	// whose memory has not changed.

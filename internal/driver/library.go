@@ -38,6 +38,7 @@ type library struct {
 }
 
 func open() (*library, *Error) {
+	awaitEarlyStart()
 	lib := &library{knownLinks: map[[2]string]int{}}
 	path := libraryName
 	loaded := dl.New(path, dl.RTLD_LAZY|dl.RTLD_GLOBAL)

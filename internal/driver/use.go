@@ -22,22 +22,33 @@ const (
 	mpsServer = "nvidia-cuda-mps"
 )
 
+// empty reports whether a card has too little in use for anything to run on it.
+func empty(g placement.GPU) bool { return g.Used >= 0 && g.Used < trace && !g.Unified }
+
+// unlisted is the memory that the processes read so far do not explain.
+func unlisted(g *placement.GPU) int64 {
+	return g.Used - g.Held(func(placement.Process) bool { return true })
+}
+
 // readUse reads memory and processes so that they agree. A job that allocated
 // between the two would otherwise be counted twice, or not at all.
-func (c *card) readUse(u *unit, g *placement.GPU, thorough bool) {
-	c.readMemory(u, g)
+func (c *card) readUse(u *unit, g *placement.GPU, depth Depth) {
+	if c.readMemory(u, g); depth == Brief && empty(*g) {
+		g.Listed = c.lib.unlisted == ""
+		return
+	}
 	for range 3 {
-		before := *g
-		c.readProcesses(u, g, thorough)
-		if g.Fault != "" || g.Unified || len(g.Processes) == 0 && g.Used < trace {
+		before := g.Used
+		c.readProcesses(u, g, depth)
+		if rest := unlisted(g); g.Fault != "" || g.Unified || rest >= 0 && rest < trace {
 			return
 		}
-		if c.readMemory(u, g); g.Used == before.Used || g.Used == unknown {
+		if c.readMemory(u, g); g.Used == before || g.Used == unknown {
 			return
 		}
 	}
 	// It will not hold still, so lean to the side of less free.
-	if excess := g.Held(func(placement.Process) bool { return true }) - g.Used; excess > 0 {
+	if excess := -unlisted(g); excess > 0 {
 		g.Used, g.Free = g.Used+min(excess, g.Free), max(0, g.Free-excess)
 	}
 }
@@ -104,7 +115,7 @@ func (c *card) list(symbol string, call lister) (entries []nvml.ProcessInfo, ret
 	return call()
 }
 
-func (c *card) readProcesses(u *unit, g *placement.GPU, thorough bool) {
+func (c *card) readProcesses(u *unit, g *placement.GPU, depth Depth) {
 	g.Processes = nil
 	compute, ret := c.list("nvmlDeviceGetComputeRunningProcesses", u.device.GetComputeRunningProcesses)
 	if g.Listed = ret == nvml.SUCCESS; !g.Listed {
@@ -114,8 +125,8 @@ func (c *card) readProcesses(u *unit, g *placement.GPU, thorough bool) {
 		return
 	}
 	merge(g, compute, false)
-	unexplained := func() bool { return g.Used-g.Held(func(placement.Process) bool { return true }) >= trace }
-	if thorough || g.Used == unknown || g.Unified || len(compute) > 0 || unexplained() {
+	// The graphics list also shows which compute processes are the desktop's.
+	if depth == Full || depth == Normal && len(compute) > 0 || g.Used == unknown || g.Unified || unlisted(g) >= trace {
 		graphics, _ := c.list("nvmlDeviceGetGraphicsRunningProcesses", u.device.GetGraphicsRunningProcesses)
 		merge(g, graphics, true)
 	}
@@ -125,7 +136,7 @@ func (c *card) readProcesses(u *unit, g *placement.GPU, thorough bool) {
 			g.Processes[i].Resident, served = true, true
 		}
 	}
-	if thorough || served || unexplained() {
+	if depth == Full || served || unlisted(g) >= trace {
 		clients, _ := c.list("nvmlDeviceGetMPSComputeRunningProcesses", u.device.GetMPSComputeRunningProcesses)
 		merge(g, clients, false)
 		served = served || len(clients) > 0

@@ -2,7 +2,6 @@ package proc
 
 import (
 	"bytes"
-	"os"
 	"runtime"
 	"slices"
 	"strconv"
@@ -91,28 +90,30 @@ func WaitChannel(pid int) string {
 	return string(raw)
 }
 
-// OpenFiles lists what the descriptors of a process point to. It reports
-// false if the caller may not look.
-func OpenFiles(s Stat) (files []string, ok bool) {
-	dir := path(s.PID, "fd")
+// OpenFiles lists what the descriptors of a process point to, from 3 up.
+func OpenFiles(s Stat) (files []string) {
+	name := path(s.PID, "fd")
 	// Once the main thread has gone, the files show only under the others.
 	if s.State == 'Z' {
-		threads := numbers(path(s.PID, "task"))
-		if len(threads) > 1 {
-			dir = path(s.PID, "task/"+strconv.Itoa(threads[len(threads)-1])+"/fd")
+		if threads := numbers(path(s.PID, "task")); len(threads) > 1 {
+			name = path(s.PID, "task/"+strconv.Itoa(threads[len(threads)-1])+"/fd")
 		}
 	}
-	fds := numbers(dir)
-	for _, fd := range fds {
-		if target, err := os.Readlink(dir + "/" + strconv.Itoa(fd)); err == nil {
-			files = append(files, target)
+	dir, err := unix.Open(name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(dir)
+	var target [unix.PathMax]byte
+	for _, fd := range numbersIn(dir) {
+		if fd <= 2 {
+			continue
+		}
+		if n, err := unix.Readlinkat(dir, strconv.Itoa(fd), target[:]); err == nil {
+			files = append(files, string(target[:n]))
 		}
 	}
-	if len(files) > 0 {
-		return files, true
-	}
-	_, err := os.ReadDir(dir)
-	return nil, err == nil && len(fds) == 0
+	return files
 }
 
 // Filter returns the pids that a predicate accepts, using several cores. Each

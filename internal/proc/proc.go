@@ -9,6 +9,7 @@ import (
 	"errors"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -99,8 +100,9 @@ func readFile(name string, buf []byte) ([]byte, error) {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:
 			return nil, err
-		case n == 0:
-			return buf, nil
+		// These two fill the buffer if they can. Others come a page at a time.
+		case n == 0 || n < cap(buf)-len(buf) && (strings.HasSuffix(name, "/environ") || strings.HasSuffix(name, "/stat")):
+			return buf[:len(buf)+n], nil
 		default:
 			buf = buf[:len(buf)+n]
 		}
@@ -114,6 +116,10 @@ func numbers(dir string) []int {
 		return nil
 	}
 	defer unix.Close(fd)
+	return numbersIn(fd)
+}
+
+func numbersIn(fd int) []int {
 	var found []int
 	var names []string
 	var buf [8192]byte

@@ -1,43 +1,13 @@
 package slurm
 
 import (
+	"os"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/gpurun/gpurun/internal/proc"
 )
-
-// cgroupJob returns the job ID or SLUID in the text of /proc/PID/cgroup:
-//
-//	6:freezer:/slurm_n1/uid_1000/job_7/step_0
-//	0::/system.slice/slurmstepd.scope/job_7/step_0/user/task_0
-//	0::/system.slice/slurmstepd.scope/s5K1KKYAYG5D00/step_0/user/task_0
-func cgroupJob(cgroups string) string {
-	for line := range strings.Lines(cgroups) {
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		path := strings.Split(fields[len(fields)-1], "/")
-		// Users can make cgroups of any name in their own slice.
-		if len(fields) < 3 || slices.Contains(path, "user.slice") {
-			continue
-		}
-		for i := 1; i < len(path); i++ {
-			v2 := strings.HasSuffix(path[i-1], "slurmstepd.scope")
-			v1 := i > 1 && strings.HasPrefix(path[i-1], "uid_") && (path[i-2] == "slurm" || strings.HasPrefix(path[i-2], "slurm_"))
-			if id, ok := strings.CutPrefix(path[i], "job_"); ok && isNumber(id) && (v1 || v2) {
-				return id
-			}
-			if v2 && isSLUID(path[i]) {
-				return path[i]
-			}
-		}
-	}
-	return ""
-}
-
-func isSLUID(s string) bool {
-	return len(s) == 14 && s[0] == 's' && strings.Trim(s[1:], "0123456789ABCDEFGHJKMNPQRSTVWXYZ") == ""
-}
 
 // evidence is what a process shows of where it belongs.
 type evidence struct {
@@ -84,17 +54,16 @@ func (j Job) proven(pids []int) (ids []proc.ID) {
 	return ids
 }
 
-// leftovers searches the processes of the job's user. Other users' can be the
-// job's only by cgroup; they are found as descendants, or on the GPUs.
+// leftovers looks in the job's cgroups, and among the processes of its user.
 func (j Job) leftovers() []proc.ID {
-	return j.proven(proc.Filter(proc.All(), func() func(int) bool {
+	tagged := proc.Filter(proc.All(), func() func(int) bool {
 		return func(pid int) bool {
-			if uid, ok := proc.Owner(pid); !ok || uid != j.UID {
-				return false
-			}
-			return proc.Getenv(pid, "SLURM_JOB_ID") == j.ID || cgroupJob(proc.Cgroups(pid)) != ""
+			uid, ok := proc.Owner(pid)
+			return ok && uid == j.UID && proc.Getenv(pid, "SLURM_JOB_ID") == j.ID
 		}
-	}))
+	})
+	pids := append(j.members("/sys/fs/cgroup", proc.Cgroups(os.Getpid())), tagged...)
+	return j.proven(slices.Compact(slices.Sorted(slices.Values(pids))))
 }
 
 // spares keeps a descendant of a leftover that shows itself to be another's.

@@ -25,7 +25,7 @@ type Role string
 // The helpers.
 const (
 	Keeper Role = "job-keeper" // inherits every descriptor, and leads a new group
-	Probe  Role = "nvml-probe" // inherits only its socket, and leads a new session
+	Probe  Role = "nvml-probe" // keeps only its socket, and leads a new session
 )
 
 func init() {
@@ -51,18 +51,6 @@ func (r Role) Socket() (fd int, ok bool) {
 func (r Role) Assume(socket int) {
 	unix.CloseOnExec(socket)
 	_ = os.WriteFile("/proc/self/comm", []byte(r), 0)
-	if r != Probe {
-		return
-	}
-	// A stuck probe must hold no pipe of the caller's, nor its directory.
-	_ = unix.Chdir("/")
-	entries, _ := os.ReadDir("/proc/self/fd")
-	for _, entry := range entries {
-		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
-			_ = unix.Close(fd)
-		}
-	}
 }
 
 // A Helper is a running child in one of the roles.
@@ -80,32 +68,43 @@ var children struct {
 	helpers []*Helper
 }
 
+// early is the probe that was started before main, until someone takes it.
+var early = adopt(C.gpurun_early_probe)
+
+func adopt(started C.struct_helper) *Helper {
+	if started.pid <= 0 {
+		return nil
+	}
+	h := &Helper{PID: int(started.pid), Socket: int(started.socket)}
+	children.helpers = append(children.helpers, h)
+	return h
+}
+
 // Start runs this binary again in role r.
 func (r Role) Start() (*Helper, error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, fmt.Errorf("starting %s: %w", r, err)
-	}
-	defer unix.Close(pair[1])
-	args := cStrings([]string{string(r), strconv.Itoa(pair[1])})
-	// Of two equal names the first counts. One P keeps the threads few.
-	env := cStrings(append([]string{"GOMAXPROCS=1"}, os.Environ()...))
-	defer free(args, env)
-	var detached C.int
-	if r == Probe {
-		detached = 1
-	}
-
 	children.Lock()
 	defer children.Unlock()
-	pid, err := result(C.gpurun_spawn_helper(&args[0], &env[0], C.int(pair[1]), detached))
-	if err != nil {
-		_ = unix.Close(pair[0])
+	var probe C.int
+	if r == Probe {
+		probe = 1
+		if h := early; h != nil {
+			early = nil
+			return h, nil
+		}
+	}
+	started := C.gpurun_spawn_helper(probe)
+	if _, err := result(started.pid); err != nil {
 		return nil, fmt.Errorf("starting %s: %w", r, err)
 	}
-	h := &Helper{PID: pid, Socket: pair[0]}
-	children.helpers = append(children.helpers, h)
-	return h, nil
+	return adopt(started), nil
+}
+
+// DropEarlyProbe ends a probe that was started before main and not needed.
+func DropEarlyProbe() {
+	if early != nil {
+		early.Signal(unix.SIGKILL)
+		early.Wait(time.Second)
+	}
 }
 
 // Reap is wait4 without waiting. All reaping in a process with helpers must go

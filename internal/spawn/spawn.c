@@ -4,14 +4,18 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 struct inherited gpurun_inherited;
+struct helper gpurun_early_probe;
 
 // The Go runtime replaces ignored signals with handlers, changes the mask,
 // raises the descriptor limit and opens closed standard descriptors.
-__attribute__((constructor)) static void record_inherited(void) {
+__attribute__((constructor(101))) static void record_inherited(void) {
 	sigset_t mask;
 	struct rlimit files;
 	sigprocmask(SIG_BLOCK, NULL, &mask);
@@ -35,7 +39,7 @@ static void block_all(sigset_t *old) {
 }
 
 // os/exec cannot pass one descriptor without renumbering inherited ones.
-int gpurun_spawn_helper(char **argv, char **envp, int socket, int detached) {
+static int run_self(char **argv, char **envp, int socket, int detached) {
 	volatile int failure = 0;
 	sigset_t mask;
 	block_all(&mask);
@@ -58,6 +62,32 @@ int gpurun_spawn_helper(char **argv, char **envp, int socket, int detached) {
 	if (pid < 0) failure = errno;
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 	return failure ? -failure : pid;
+}
+
+struct helper gpurun_spawn_helper(int probe) {
+	int pair[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0) return (struct helper){.pid = -errno};
+	char number[16];
+	snprintf(number, sizeof number, "%d", pair[1]);
+	char *argv[] = {probe ? "nvml-probe" : "job-keeper", number, NULL};
+
+	size_t count = 0;
+	while (environ && environ[count]) count++;
+	char *envp[count + 2];
+	// Of two equal names the first counts. One P keeps the threads few.
+	envp[0] = "GOMAXPROCS=1";
+	if (count) memcpy(envp + 1, environ, count * sizeof *envp);
+	envp[count + 1] = NULL;
+
+	struct helper started = {run_self(argv, envp, pair[1], probe), pair[0]};
+	close(pair[1]);
+	if (started.pid < 0) close(pair[0]);
+	return started;
+}
+
+void gpurun_head_start(void) {
+	// The socket would take the place of a closed standard descriptor.
+	if (!gpurun_inherited.closed) gpurun_early_probe = gpurun_spawn_helper(1);
 }
 
 static void restore(const struct inherited *was) {

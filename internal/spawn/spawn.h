@@ -17,5 +17,14 @@ struct job {
 
 extern struct inherited gpurun_inherited;
 
-int gpurun_spawn_helper(char **argv, char **envp, int socket, int detached);
+struct helper {
+	int pid; // or minus errno
+	int socket;
+};
+
+// A probe that gpurun_head_start made before main, if its PID is above 0.
+extern struct helper gpurun_early_probe;
+
+void gpurun_head_start(void);
+struct helper gpurun_spawn_helper(int probe);
 int gpurun_spawn_job(struct job *job);

@@ -114,8 +114,7 @@ func pssMiB(pids []int) float64 {
 
 func descriptors(pids []int) (n float64) {
 	for _, p := range proc.Stats(pids) {
-		files, _ := proc.OpenFiles(p)
-		n += float64(len(files))
+		n += float64(len(proc.OpenFiles(p)))
 	}
 	return n
 }

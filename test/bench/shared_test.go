@@ -60,11 +60,15 @@ func BenchmarkQueue(b *testing.B) {
 	}
 }
 
-// The worst case: memory has no owner, and every process is an orphan that may pin it.
+// Memory has no owner, so every process is examined, and every orphan's files too.
 func BenchmarkStatus(b *testing.B) {
-	m := machine(b, cards(7)+"gpu Card used=9G")
-	crowd(m, 10_000, "orphan")
-	b.ReportMetric(race(m, 9, []string{"gpurun", "status"})[0], "ms")
+	for name, steps := range map[string]string{"10000-processes": "", "10000-orphans": "orphan"} {
+		b.Run(name, func(b *testing.B) {
+			m := machine(b, cards(7)+"gpu Card used=9G")
+			crowd(m, 10_000, steps)
+			b.ReportMetric(race(m, 9, []string{"gpurun", "status"})[0], "ms")
+		})
+	}
 }
 
 // The driver starts at once here, since its start-up is not the hooks' to save.
