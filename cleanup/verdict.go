@@ -141,7 +141,7 @@ func (c Check) judgeMemory(v *Verdict, before, g placement.GPU, foreign bool) {
 	case g.Fault == placement.Silent:
 		v.add(Unverified, toDeadline, name+" "+string(g.Fault))
 		return
-	case g.Used == placement.Unknown && g.Fault != "":
+	case g.Fault == placement.Lost || g.Fault != "" && g.Used == placement.Unknown:
 		v.add(Unverified, noWait, name+" "+string(g.Fault))
 		return
 	case g.Unified && g.Listed:

@@ -19,9 +19,9 @@ import (
 )
 
 const (
-	// Sampling starts fast, when a job changes most, and slows down to this.
-	slowestSample = 2 * time.Second
-	fastestSample = 10 * time.Millisecond
+	// Looking starts fast, when a job changes most, and slows down to this.
+	slowest = 5 * time.Second
+	fastest = 10 * time.Millisecond
 	// samplePatience keeps a sick driver from delaying the record of processes.
 	samplePatience = 2 * time.Second
 )
@@ -63,30 +63,28 @@ func (m *monitor) stop() {
 }
 
 func (m *monitor) loop(ctx context.Context) {
-	slowest := max(fastestSample, min(slowestSample, m.run.warmUp/30))
+	steady := max(fastest, min(slowest, m.run.warmUp/12))
 	if m.run.maxMemory != (placement.Size{}) {
-		slowest = min(slowest, 500*time.Millisecond)
+		steady = min(steady, time.Second)
 	}
-	recordAt, sampleAt := fastestSample, 3*fastestSample
+	recordAt, sampleAt := fastest, 4*fastest
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(min(recordAt, sampleAt) - time.Since(m.began)):
 		}
-		// Whatever is nearly due shares this wake-up.
+		// A wake-up costs more than the work, so whatever is nearly due shares it.
 		now := time.Since(m.began)
-		soon := now + min(now/64, slowest/2)
-		if recordAt <= soon {
+		recordEvery, sampleEvery := min(max(fastest, now/10), slowest), min(max(4*fastest, now/3), steady)
+		if recordAt <= now+recordEvery/2 {
 			m.record()
-			// Walking a huge tree is costly, and gets a bounded share of the time.
-			cost := time.Since(m.began) - now
-			recordAt = now + max(fastestSample, min(now/32, slowestSample), min(1000*cost, now/16))
-			recordAt = max(recordAt, now+10*cost)
+			// A huge tree is costly to walk, and gets a thousandth of the time.
+			recordAt = now + max(recordEvery, min(time.Duration(len(m.members))*50*time.Millisecond, now))
 		}
-		if sampleAt <= soon {
+		if sampleAt <= now+sampleEvery/2 {
 			m.sample(ctx)
-			sampleAt = time.Since(m.began) + min(max(3*fastestSample, now/8), slowest)<<min(m.failures, 8)
+			sampleAt = time.Since(m.began) + sampleEvery<<min(m.failures, 6)
 		}
 	}
 }

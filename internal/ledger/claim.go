@@ -83,7 +83,7 @@ func (l *Ledger) Try(snapshot placement.Snapshot, a Applicant) (Answer, error) {
 	defer d.close()
 
 	for range maxRaces {
-		state, unusable := l.read(d)
+		state, unusable := l.read(d, true)
 		answer, refusal := a.decide(&snapshot, state)
 		if refusal != nil && unusable == nil && claiming && (a.Waits || a.Request.Exclusive) {
 			unusable = l.Check()
@@ -99,7 +99,7 @@ func (l *Ledger) Try(snapshot placement.Snapshot, a Applicant) (Answer, error) {
 			answer.Unusable = l.unusable(err)
 			return answer, nil
 		}
-		if now, err := l.read(d); err == nil && a.conflicts(snapshot, state, now, answer.Choice) {
+		if now, err := l.read(d, false); err == nil && a.conflicts(snapshot, state, now, answer.Choice) {
 			claim.Release()
 			return answer, ErrStale
 		}
@@ -208,7 +208,7 @@ func (c *Claim) Update(n Note) (renewed bool) {
 	}
 	// Cleaners of /tmp go by a file's age.
 	if time.Since(c.touched) > foreignAge/2 {
-		touch(c.File)
+		_ = unix.Futimes(int(c.File.Fd()), nil)
 		c.touched, c.note = time.Now(), Note{}
 	}
 
@@ -223,8 +223,6 @@ func (c *Claim) Update(n Note) (renewed bool) {
 	}
 	return renewed
 }
-
-func touch(f *os.File) { _ = unix.Futimes(int(f.Fd()), nil) }
 
 // Release gives the GPUs up.
 func (c *Claim) Release() {

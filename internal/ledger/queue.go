@@ -20,8 +20,11 @@ import (
 // all, and a job that ends rings for its successors. A ring is only a hint: the
 // waiter then looks for itself.
 const (
-	// heartbeat is how often a waiter shows that it is not suspended.
-	heartbeat = 3 * time.Second
+	// A waiter shows this often that it is not suspended. Far from the front of
+	// the queue that matters less, and there may be hundreds.
+	frontBeat = 2 * time.Second
+	backBeat  = 12 * time.Second
+	front     = 8
 	// scoutPoll is how often the scout reads the driver.
 	scoutPoll = time.Second
 	// maxFailures is how often in a row the scout's reading may fail.
@@ -42,13 +45,15 @@ type Ticket struct {
 	view    string
 	content []byte
 
-	mu   sync.Mutex // guards the next three
-	key  string
-	file *os.File
-	bell *os.File
+	mu    sync.Mutex // guards this group
+	timer *time.Timer
+	place int
+	left  bool
+	key   string
+	file  *os.File
+	bell  *os.File
 
 	rings    chan uint32
-	stop     chan struct{}
 	scouting bool
 	told     map[string]int // the places that the scout has announced
 }
@@ -59,19 +64,11 @@ func (l *Ledger) Enqueue(snapshot placement.Snapshot, a Applicant) *Ticket {
 	r, record := a.Request, a.record(a.Since)
 	record.Want = &Want{Among: r.Among, Count: r.Count, Bytes: r.Need.Bytes, Fraction: r.Need.Fraction, Reserve: r.Reserve, View: view(snapshot)}
 	content, _ := json.Marshal(record)
-	t := &Ticket{ledger: l, id: a.ID, view: record.Want.View, content: content, rings: make(chan uint32, 64), stop: make(chan struct{})}
+	t := &Ticket{ledger: l, id: a.ID, view: record.Want.View, content: content, rings: make(chan uint32, 64)}
+	t.mu.Lock()
+	t.timer = time.AfterFunc(frontBeat, t.beat)
+	t.mu.Unlock()
 	t.beat()
-	go func() {
-		for tick := time.NewTicker(heartbeat); ; {
-			select {
-			case <-tick.C:
-				t.beat()
-			case <-t.stop:
-				tick.Stop()
-				return
-			}
-		}
-	}()
 	return t
 }
 
@@ -80,23 +77,27 @@ func (l *Ledger) Enqueue(snapshot placement.Snapshot, a Applicant) *Ticket {
 func (t *Ticket) beat() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	select {
-	case <-t.stop:
+	if t.left {
 		return
-	default:
 	}
+	next := frontBeat
+	if t.place > front {
+		next = backBeat
+	}
+	t.timer.Reset(next)
 	d, err := openDir(t.ledger.Path, true)
 	if err != nil {
 		t.ring(ringTry)
 		return
 	}
 	defer d.close()
-	if _, ok := d.stat(waitPrefix + t.key); ok {
-		touch(t.file)
-	} else {
+	if _, ok := d.stat(waitPrefix + t.key); !ok {
 		t.withdraw(d)
 		t.publish(d)
 	}
+	// The file's time is when its waiter should be taken for suspended.
+	expiry := unix.NsecToTimespec(time.Now().Add(3 * next).UnixNano())
+	_ = unix.UtimesNanoAt(d.fd, waitPrefix+t.key, []unix.Timespec{expiry, expiry}, unix.AT_SYMLINK_NOFOLLOW)
 	if _, ok := d.stat(bellPrefix + t.key); !ok || t.bell == nil {
 		t.ring(ringTry)
 	} else if scoutOf(d, t.view) == "" {
@@ -177,6 +178,7 @@ func (t *Ticket) Wait(ctx context.Context, source Source, moved func(place int))
 				return nil
 			}
 			if r >= ringPlace {
+				t.moveTo(int(r - ringPlace))
 				moved(int(r - ringPlace))
 			}
 			if r != ringScout || t.scouting {
@@ -195,6 +197,15 @@ func (t *Ticket) Wait(ctx context.Context, source Source, moved func(place int))
 		}
 	}
 	return nil
+}
+
+func (t *Ticket) moveTo(place int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.place > front && place <= front {
+		t.timer.Reset(0)
+	}
+	t.place = place
 }
 
 // drain merges the calls to try that came while the waiter was busy or stopped.
@@ -228,7 +239,7 @@ func (l *Ledger) dispatch(snapshot placement.Snapshot, staying func(dir, Place))
 		return
 	}
 	defer d.close()
-	state, _ := l.read(d)
+	state, _ := l.read(d, true)
 	places, seen := state.Places(snapshot), view(snapshot)
 	var rest []Place
 	for _, p := range places {
@@ -257,7 +268,8 @@ func ringBell(d dir, key string, r uint32) {
 func (t *Ticket) Leave() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	close(t.stop)
+	t.left = true
+	t.timer.Stop()
 	d, err := openDir(t.ledger.Path, false)
 	if err != nil {
 		return
@@ -268,7 +280,7 @@ func (t *Ticket) Leave() {
 		return
 	}
 	setScout(d, t.view, "")
-	state, _ := t.ledger.read(d)
+	state, _ := t.ledger.read(d, true)
 	for i := len(state.Queue) - 1; i >= 0; i-- {
 		if e := state.Queue[i]; !e.Asleep && e.Want.View == t.view {
 			ringBell(d, e.key, ringScout)

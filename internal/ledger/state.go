@@ -77,7 +77,7 @@ func (l *Ledger) Read() (State, error) {
 		return State{}, l.unusable(err)
 	}
 	defer d.close()
-	return l.read(d)
+	return l.read(d, true)
 }
 
 func (l *Ledger) unusable(err error) error {
@@ -97,10 +97,15 @@ type reading struct {
 	err    error
 }
 
-func (l *Ledger) read(d dir) (State, error) {
+func (l *Ledger) read(d dir, withQueue bool) (State, error) {
 	names, err := d.names()
 	if err != nil {
 		return State{}, l.unusable(err)
+	}
+	if !withQueue {
+		names = slices.DeleteFunc(names, func(name string) bool {
+			return !strings.HasPrefix(name, claimPrefix) && !strings.HasPrefix(name, turnPrefix)
+		})
 	}
 	r := reading{dir: d, old: l.parsed, parsed: map[string]parsed{}, budget: maxRead, live: map[uint64]bool{}, keys: map[string]bool{}}
 	r.served = map[int]time.Time{}
@@ -208,7 +213,7 @@ func (r *reading) note(e Entry) (n Note) {
 }
 
 func asleep(e Entry, st unix.Stat_t) bool {
-	if age(st) > 3*heartbeat {
+	if left := time.Until(time.Unix(st.Mtim.Unix())); left < 0 || left > 4*backBeat {
 		return true
 	}
 	if !e.Scope.Local() {

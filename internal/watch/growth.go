@@ -31,7 +31,7 @@ type growth struct {
 
 // observe returns the growth in bytes a second, or 0 if there is none.
 func (g *growth) observe(at time.Duration, bytes int64, warmUp time.Duration, total int64) float64 {
-	g.width = max(g.width, warmUp/30)
+	g.width = max(g.width, warmUp/15)
 	if n := len(g.buckets); n > 0 && at-g.buckets[n-1].at < g.width {
 		last := &g.buckets[n-1]
 		last.low, last.high = min(last.low, bytes), max(last.high, bytes)
@@ -79,7 +79,8 @@ func steadyRise(earlier, window []bucket, least int64) float64 {
 	}
 	first, last := part[0], part[parts-1]
 	rise := last.low - first.low
-	if rise < least || last.high-first.high < rise/2 {
+	// Samples that drift along a sawtooth make a rise that is small beside its teeth.
+	if rise < max(least, (first.high-first.low)/2) || last.high-first.high < rise/2 {
 		return 0
 	}
 	for i := 1; i < parts; i++ {
@@ -88,6 +89,9 @@ func steadyRise(earlier, window []bucket, least int64) float64 {
 		}
 	}
 	flattening := 4*(last.low-part[parts-3].low) < 3*(part[2].low-first.low)
+	if before := earlier[max(0, len(earlier)-len(window)):]; len(before) > 0 {
+		flattening = flattening || first.low-before[0].low > 2*rise
+	}
 	// The rising side of a slow sawtooth only returns to where it has been.
 	beenThere := slices.ContainsFunc(earlier, func(b bucket) bool { return b.high >= last.high-rise/parts })
 	if flattening || beenThere {

@@ -62,7 +62,7 @@ func BenchmarkEnding(b *testing.B) {
 				rig.Must(b, unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 				p := start("")
 				began := time.Now()
-				rig.Must(b, syscall.Kill(-p.PID, syscall.SIGKILL))
+				p.KillGroup()
 				p.Wait()
 				for err := error(nil); !errors.Is(err, syscall.ECHILD); {
 					_, err = syscall.Wait4(-p.PID, nil, 0, nil)

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -66,7 +65,7 @@ func crowd(m *rig.Machine, n int, steps string) {
 	}
 	m.T.Cleanup(func() { m.Await("the crowd to go", func() bool { return !m.Lives("crowd") }) })
 	p := m.Start(fmt.Sprintf("simjob mark crowd forks %d [ %s ready crowded hold ] hold", n, steps))
-	m.T.Cleanup(func() { _ = syscall.Kill(-p.PID, syscall.SIGKILL) })
+	m.T.Cleanup(p.KillGroup)
 	m.Ready("crowded", n)
 }
 

@@ -39,15 +39,13 @@ func send(s syscall.Signal) func(*rig.Machine, *rig.Process) {
 func letGo(m *rig.Machine, _ *rig.Process) { m.Write("go", "") }
 
 var endings = map[string]ending{
-	"exit":       {last: "await go exit 3", trigger: letGo, code: 3},
-	"crash":      {last: "await go raise SEGV", trigger: letGo, code: 139},
-	"SIGINT":     {last: "hold", trigger: send(syscall.SIGINT), code: 130},
-	"SIGTERM":    {last: "hold", trigger: send(syscall.SIGTERM), code: 143},
-	"time limit": {last: "hold", options: "--time-limit 1s", code: 124},
-	"kill -9":    {last: "hold", trigger: send(syscall.SIGKILL), code: 137, unseen: true},
-	"kill -9 of the group": {last: "hold", code: 137, unseen: true, trigger: func(m *rig.Machine, p *rig.Process) {
-		rig.Must(m.T, syscall.Kill(-p.PID, syscall.SIGKILL))
-	}},
+	"exit":                 {last: "await go exit 3", trigger: letGo, code: 3},
+	"crash":                {last: "await go raise SEGV", trigger: letGo, code: 139},
+	"SIGINT":               {last: "hold", trigger: send(syscall.SIGINT), code: 130},
+	"SIGTERM":              {last: "hold", trigger: send(syscall.SIGTERM), code: 143},
+	"time limit":           {last: "hold", options: "--time-limit 1s", code: 124},
+	"kill -9":              {last: "hold", trigger: send(syscall.SIGKILL), code: 137, unseen: true},
+	"kill -9 of the group": {last: "hold", code: 137, unseen: true, trigger: func(_ *rig.Machine, p *rig.Process) { p.KillGroup() }},
 	"kill -9 of the keeper": {last: "hold", code: 143, trigger: func(m *rig.Machine, p *rig.Process) {
 		rig.Must(m.T, p.Child("job-keeper").Signal(syscall.SIGKILL))
 	}},

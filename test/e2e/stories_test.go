@@ -73,7 +73,7 @@ func TestStoryDGrowth(t *testing.T) {
 
 func TestStoryEIdleGPU(t *testing.T) {
 	m := machine(t, card)
-	p := m.Start("gpurun --warm-up 0.3 --report r simjob alloc 4G await go")
+	p := m.Start("gpurun --warm-up 0.2 --report r simjob alloc 4G await go")
 	p.Says("has held 4 GiB for .* only 0% busy; .*emptying the cache")
 	m.Run("gpurun -x true").Exits(75)
 	m.Write("go", "")

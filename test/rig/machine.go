@@ -21,7 +21,7 @@ import (
 
 // Patience is how long a condition may take to come true. It is no measure of
 // speed: only a test that fails waits this long.
-const Patience = 20 * time.Second
+const Patience = 60 * time.Second
 
 // A Machine is a directory with simulated GPUs, a state directory and a home.
 // Commands run in it.

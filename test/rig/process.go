@@ -235,3 +235,11 @@ func (r Result) Prints(pattern string) Result {
 	r.m.T.Helper()
 	return r.check(regexp.MustCompile("(?m)"+pattern).MatchString(r.Stdout), fmt.Sprintf("%q on stdout", pattern))
 }
+
+// KillGroup kills the process's group, unless the process has ended: its number
+// may then be another's.
+func (p *Process) KillGroup() {
+	if p.ID.Alive() {
+		_ = syscall.Kill(-p.PID, syscall.SIGKILL)
+	}
+}

@@ -1,0 +1,48 @@
+package cleanup
+
+import (
+	"os"
+	"testing"
+
+	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/placement"
+)
+
+func TestJudge(t *testing.T) {
+	const gib, dead = 1 << 30, proc.MaxPID // no process ever has that PID
+	self, _ := proc.ReadStat(os.Getpid())
+	earlier := ProcessID{PID: self.PID, Start: self.Start - 1}
+	holding := func(pid int) placement.Snapshot {
+		g := placement.GPU{UUID: "GPU-a", Total: 24 * gib, Free: 24 * gib, Listed: true}
+		if pid != 0 {
+			g.Used, g.Free, g.Processes = gib, 23*gib, []placement.Process{{PID: pid, Bytes: gib}}
+		}
+		return placement.Snapshot{GPUs: []placement.GPU{g}}
+	}
+	foreign := holding(self.PID)
+	foreign.ForeignPIDs = true
+
+	for name, c := range map[string]struct {
+		check Check
+		now   placement.Snapshot
+		want  Outcome
+	}{
+		"the job's process lives":           {Check{Processes: []ProcessID{self.ID}}, holding(self.PID), Held},
+		"it is dead but still charged":      {Check{Processes: []ProcessID{{PID: dead}}}, holding(dead), Held},
+		"its PID went to a neighbour":       {Check{Processes: []ProcessID{earlier}}, holding(self.PID), Freed},
+		"its PID was charged before it ran": {Check{Before: holding(dead), Processes: []ProcessID{{PID: dead}}}, holding(dead), Freed},
+		"a dead process nobody saw":         {Check{}, holding(dead), Unverified},
+		"a dead neighbour":                  {Check{Neighbours: []int{dead}}, holding(dead), Freed},
+		"a host PID equals the job's":       {Check{Processes: []ProcessID{self.ID}}, foreign, Unverified},
+		"a survivor holds no memory":        {Check{Survivors: []ProcessID{self.ID}}, holding(0), Held},
+		"a survivor has died since":         {Check{Survivors: []ProcessID{earlier}}, holding(0), Freed},
+		"the card has vanished":             {Check{}, placement.Snapshot{}, Unverified},
+	} {
+		if c.check.GPUs = []string{"GPU-a"}; c.check.Before.GPUs == nil {
+			c.check.Before = holding(0)
+		}
+		if v := c.check.Judge(c.now); v.Outcome != c.want {
+			t.Errorf("%s: got %s %v, want %s", name, v.Outcome, v.Reasons, c.want)
+		}
+	}
+}

@@ -1,0 +1,55 @@
+//go:build slurm
+
+package slurm
+
+import (
+	"strings"
+	"testing"
+)
+
+func inOrder(t *testing.T) cluster {
+	c := newCluster(t, "--drain", "KillWait=20")
+	c.Set("gpu Card count=4")
+	return c
+}
+
+func TestAJobGetsItsWholeAllocationAndNoMore(t *testing.T) {
+	c := inOrder(t)
+	c.submit("-w n1 --gres=gpu:1", "exec gpurun simjob alloc 1G ready up hold")
+	c.PID("up")
+	id := c.submit("-w n1 --gres=gpu:2", `for option in '' '-n 1' '-d 3' '-n 3'; do gpurun -q $option printenv CUDA_VISIBLE_DEVICES 2>/dev/null || echo $?; done
+		srun --gres=none gpurun -q true 2>/dev/null; echo $?`)
+	c.jobIs(id, "COMPLETED")
+	equal(t, "output", c.Read(id+".log"), "1,2\n2\n125\n125\n125\n")
+}
+
+func TestACheckpointCompletes(t *testing.T) {
+	for name, c := range map[string]struct{ options, command, signal string }{
+		"on scancel":  {"", "scancel ", "TERM"},
+		"on --signal": {"--time=1 --signal=B:USR1@55", "", "USR1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			cl := inOrder(t)
+			id := cl.submit("-w n1 --gres=gpu:1 "+c.options,
+				"exec gpurun simjob block "+c.signal+" alloc 2G ready up await-signal "+c.signal+" sleep 1s ready saved")
+			if cl.PID("up"); c.command != "" {
+				cl.admin(c.command + id).Exits(0)
+			}
+			cl.PID("saved")
+			cl.hookSays(`epilog .* GPU 0: clean$`)
+			equal(t, "verified, in\n"+cl.Read(id+".log"), strings.Contains(cl.Read(id+".log"), "peak 2 GiB, GPU 0 memory freed"), true)
+		})
+	}
+}
+
+func TestArrayTasksAndStepsDoNotBlockEachOther(t *testing.T) {
+	c := inOrder(t)
+	c.Write("up", "")
+	// Two tasks share each card, and each has two steps on it. All must run at once.
+	c.submit("-w n1 --array=1-4 --gres=shard:1", "for i in 1 2; do srun --overlap gpurun -x -m 20G simjob ready up await go & done; wait")
+	c.Ready("up", 8)
+	c.Write("go", "")
+	c.Await("the epilogs", func() bool { return strings.Count(c.Read("hooks"), "epilog") == 4 })
+	equal(t, "clean", strings.Count(c.Read("hooks"), ": clean\n"), 8)
+	equal(t, "drained", c.drained("n1"), "")
+}

@@ -1,0 +1,82 @@
+//go:build soak
+
+// Package soak runs thousands of random jobs, and counts broken promises.
+package soak
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/test/rig"
+)
+
+var (
+	jobs = flag.Int("jobs", 200, "jobs for each kernel")
+	seed = flag.Uint64("seed", 1, "of the jobs' plans")
+)
+
+// TestMain moves into a PID namespace, where PIDs can be reused at will and no
+// signal can reach anything but the soak's own processes.
+func TestMain(m *testing.M) {
+	if os.Getenv("SOAK_INSIDE") != "" && proc.InContainer() {
+		os.Exit(rig.Main(m))
+	}
+	container := strings.Fields(rig.Container)
+	if out, err := exec.Command(container[0], append(container[1:], "true")...).CombinedOutput(); err != nil || os.Geteuid() != 0 {
+		fmt.Printf("skipped: the soak needs root, for its users and its PID namespace. %s\n", out)
+		return
+	}
+	// bash, as PID 1, reaps the orphans.
+	cmd := exec.Command(container[0], append(append(container[1:], "bash", "-c", `"$@"; exit`, "-"), os.Args...)...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "SOAK_INSIDE=1"), os.Stdout, os.Stderr
+	if exit, ok := errors.AsType[*exec.ExitError](cmd.Run()); ok {
+		os.Exit(max(1, exit.ExitCode()))
+	}
+}
+
+func TestSoak(t *testing.T) {
+	for _, kernel := range []string{"current", "old"} {
+		t.Run(kernel+" kernel", func(t *testing.T) {
+			m := rig.New(t, "")
+			if kernel == "old" {
+				m = m.OnOldKernel()
+			}
+			s := soak{m: m, gpurun: "gpurun", patience: rig.Patience}
+			s.run(*jobs, *seed)
+			t.Log(s.summary())
+			for _, fault := range s.faults[:min(len(s.faults), 10)] {
+				t.Error(fault)
+			}
+			if s.outcomes["freed"] < *jobs/4 {
+				t.Error("too few jobs got as far as a verdict for the soak to mean much")
+			}
+		})
+	}
+}
+
+// Each stand-in breaks one promise, around or instead of the real gpurun.
+func TestEachCounterCanFire(t *testing.T) {
+	for counter, script := range map[counter]string{
+		survivors:   `while [ "$1" != simjob ]; do shift; done; exec "$@"`,
+		bystanders:  `kill -USR1 $(cat "bystander.$(id -u)"); exec gpurun "$@"`,
+		overbooked:  `GPURUN_STATE_DIR=$PWD/state.$$ exec gpurun -d 0 "$@"`,
+		falseFreed:  `while [ "$1" != simjob ]; do shift; done; timeout -s KILL 0.1 "$@"; echo 'memory freed' >&2`,
+		staleClaims: `mkdir -pm 1777 state; echo '{"version":9}' >state/claim.$$; chmod 644 state/claim.$$; exec gpurun "$@"`,
+		hangs:       `trap '' TERM INT HUP; exec simjob hold`,
+	} {
+		t.Run(string(counter), func(t *testing.T) {
+			s := soak{m: rig.New(t, ""), gpurun: "./broken", patience: time.Second}
+			s.m.Write("broken", "#!/bin/sh\n"+script)
+			if s.run(3*workers, *seed); s.counts[counter] == 0 {
+				t.Errorf("it did not fire: %s", s.summary())
+			}
+		})
+	}
+}
