@@ -60,7 +60,7 @@ type Check struct {
 	// GPUs are the UUIDs that the job was given or was seen on. Their memory is
 	// compared; the rest are only searched for the job's processes.
 	GPUs []string
-	// Processes were the job's.
+	// Processes were the job's. One that is known to be gone needs no start time.
 	Processes []ProcessID
 	// Survivors are those of them that would not die.
 	Survivors []ProcessID
@@ -119,15 +119,19 @@ func (c Check) judgeSurvivors(v *Verdict, except []int) {
 
 // state reports whether a listed process is the job's, and describes it.
 func (c Check) state(g placement.GPU, p placement.Process) (string, bool) {
-	if c.listedBefore(g, p) || !slices.ContainsFunc(c.Processes, func(id ProcessID) bool { return id.PID == p.PID }) {
+	if c.listedBefore(g, p) || !c.had(p.PID) {
 		return "", false
 	}
 	s, err := proc.ReadStat(p.PID)
 	if err != nil {
 		return "gone", !proc.Exists(p.PID)
 	}
-	// Otherwise the PID has gone to a neighbour.
+	// Otherwise the PID has been reused, and the entry may be either's.
 	return fmt.Sprintf("%s, state %c", s.Name, s.State), slices.Contains(c.Processes, s.ID)
+}
+
+func (c Check) had(pid int) bool {
+	return slices.ContainsFunc(c.Processes, func(id ProcessID) bool { return id.PID == pid })
 }
 
 func (c Check) listedBefore(g placement.GPU, p placement.Process) bool {
@@ -153,8 +157,9 @@ func (c Check) judgeMemory(v *Verdict, before, g placement.GPU, foreign bool) {
 	}
 
 	// A dead PID that nobody saw alive may be one of the job's short-lived ones.
+	// One of the job's that has been reused may still stand for the job's memory.
 	neighbour := func(p placement.Process) bool {
-		return c.listedBefore(g, p) || slices.Contains(c.Neighbours, p.PID) || proc.Exists(p.PID)
+		return c.listedBefore(g, p) || !c.had(p.PID) && (slices.Contains(c.Neighbours, p.PID) || proc.Exists(p.PID))
 	}
 	byTotal := foreign || !g.Listed || !before.Listed
 	if byTotal {

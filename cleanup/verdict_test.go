@@ -29,7 +29,8 @@ func TestJudge(t *testing.T) {
 	}{
 		"the job's process lives":           {Check{Processes: []ProcessID{self.ID}}, holding(self.PID), Held},
 		"it is dead but still charged":      {Check{Processes: []ProcessID{{PID: dead}}}, holding(dead), Held},
-		"its PID went to a neighbour":       {Check{Processes: []ProcessID{earlier}}, holding(self.PID), Freed},
+		"its PID has been reused":           {Check{Processes: []ProcessID{earlier}}, holding(self.PID), Unverified},
+		"a live neighbour":                  {Check{}, holding(self.PID), Freed},
 		"its PID was charged before it ran": {Check{Before: holding(dead), Processes: []ProcessID{{PID: dead}}}, holding(dead), Freed},
 		"a dead process nobody saw":         {Check{}, holding(dead), Unverified},
 		"a dead neighbour":                  {Check{Neighbours: []int{dead}}, holding(dead), Freed},

@@ -271,9 +271,18 @@ func (j *Job) Processes() []ProcessID {
 	return slices.Clone(seen)
 }
 
+func (j *Job) hangUp() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.conn.FD >= 0 {
+		_ = unix.Close(j.conn.FD)
+		j.conn.FD = -1
+	}
+}
+
 // Close lets the keeper go, and reaps it.
 func (j *Job) Close() {
-	_ = unix.Close(j.conn.FD)
+	j.hangUp()
 	j.keeper.Signal(unix.SIGCONT)
 	j.keeper.Wait(time.Second)
 	_ = unix.Close(j.tripwire[0])

@@ -113,6 +113,8 @@ type Result struct {
 	Leftovers []Process // had to be ended, besides the top process
 	Survivors []Process // still there after KillTimeout
 	Kept      []Process // spared by Keep
+	// Reaped are the PIDs of the last orphans to end, by themselves or not.
+	Reaped []int
 	// Doubtful are orphans that the caller adopted when the keeper was killed,
 	// and left alone because they may descend from its own children.
 	Doubtful []Process

@@ -18,6 +18,7 @@ const (
 	janitorTime = 250 * time.Millisecond
 	// maxLeftovers bounds the record of a job that forks without end.
 	maxLeftovers = 100_000
+	maxReaped    = 256
 	// maxNames keeps an event within one write to the socket.
 	maxNames = 200
 )
@@ -33,9 +34,15 @@ type sweep struct {
 	walkAt    time.Time
 }
 
-func (s *sweep) forget(pid int) {
-	delete(s.asked, pid)
-	delete(s.killed, pid)
+// forget is for a child that has been reaped.
+func (t *tree) forget(pid int) {
+	delete(t.sweep.asked, pid)
+	delete(t.sweep.killed, pid)
+	// In a takeover they need not all be the job's, and one that ends long before
+	// the job says nothing about its memory.
+	if t.owns == nil && (t.gone && !t.WaitChildren || !t.killAt.IsZero()) {
+		t.out.Reaped = append(t.out.Reaped[max(0, len(t.out.Reaped)-maxReaped):], pid)
+	}
 }
 
 // children yields the children that are the job's and are not kept. They are

@@ -31,6 +31,8 @@ func (j *Job) takeOver() {
 	// Its socket closes before its children are handed on; reaping it comes after.
 	j.keeper.Signal(unix.SIGKILL)
 	j.keeper.Wait(5 * time.Second)
+	// Reading /proc takes a descriptor, and there may be no other to be had.
+	j.hangUp()
 
 	if j.PID() == 0 {
 		// The job signs the tripwire before it executes anything.

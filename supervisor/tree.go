@@ -167,7 +167,7 @@ func (t *tree) reap() (reaped int, childless bool) {
 		ended := status.Exited() || status.Signaled()
 		if ended {
 			reaped++
-			t.sweep.forget(pid)
+			t.forget(pid)
 		}
 		if pid == t.top && !t.gone {
 			t.topChanged(status, ended)

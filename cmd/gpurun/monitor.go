@@ -179,6 +179,9 @@ func (m *monitor) enforceLimit(s driver.Reading) {
 func (m *monitor) check(result supervisor.Result) cleanup.Check {
 	c := cleanup.Check{Before: m.run.before, GPUs: m.watcher.Touched, Survivors: ids(result.Survivors)}
 	c.Processes = slices.Concat(m.members, ids(result.Leftovers), ids(result.Kept), c.Survivors, []proc.ID{{PID: m.run.job.PID()}})
+	for _, pid := range result.Reaped {
+		c.Processes = append(c.Processes, proc.ID{PID: pid})
+	}
 	for pid, l := range m.listed {
 		if l.own {
 			c.Processes = append(c.Processes, l.id)

@@ -29,11 +29,9 @@ func (r *run) queue(ctx context.Context, a attempt, refusal error) (attempt, err
 	if a.Unusable != nil {
 		log.Warn("state", fmt.Sprintf("%v; waiting without a place in the queue", a.Unusable))
 	}
-	details, steps := inTheWay(a)
+	details, _ := inTheWay(a, false)
 	for _, line := range details {
-		if len(steps) > 0 {
-			log.Info("detail", line)
-		}
+		log.Info("detail", line)
 	}
 	line := &progress{since: r.arrived, id: r.id, wants: a.applicant.Request.String() + a.target.suffix()}
 	defer line.stop()

@@ -29,15 +29,16 @@ func (r *run) explainRefusal(a attempt, refusal *placement.Refusal, err error) e
 		return f
 	}
 	var steps []string
-	if f.details, steps = inTheWay(a); !r.wait {
+	if f.details, steps = inTheWay(a, true); !r.wait {
 		steps = append(steps, "add --wait")
 	}
 	f.hint = strings.Join(steps, ", or ")
 	return f
 }
 
-// inTheWay names the caller's own processes on the GPUs that it asked for.
-func inTheWay(a attempt) (lines, steps []string) {
+// inTheWay names the caller's own processes on the GPUs that it asked for:
+// those that nothing supervises, and with jobs also those of its other jobs.
+func inTheWay(a attempt, jobs bool) (lines, steps []string) {
 	const most = 3
 	asked := a.snapshot
 	asked.GPUs = a.target.gpus
@@ -49,7 +50,7 @@ func inTheWay(a attempt) (lines, steps []string) {
 			continue
 		}
 		at := slices.IndexFunc(claims, func(c placement.Claim) bool { return slices.Contains(c.PIDs, h.ID.PID) })
-		if at >= 0 && claims[at].ID == a.applicant.Request.Within {
+		if at >= 0 && (!jobs || claims[at].ID == a.applicant.Request.Within) {
 			continue
 		}
 		if reclaimable = reclaimable || status.Reclaimable(h); len(lines) == most {

@@ -2,6 +2,7 @@ package proc
 
 import (
 	"bytes"
+	"errors"
 	"iter"
 	"os"
 	"slices"
@@ -27,17 +28,19 @@ func HasPidfd() bool {
 	return err == nil && unix.Close(fd) == nil
 }
 
-func listedChildren(pid int, threads []int) []int {
-	var pids []int
+// listedChildren reports false if the caller had no descriptor or memory to spare.
+func listedChildren(pid int, threads []int) (pids []int, complete bool) {
+	complete = len(threads) > 0
 	for _, tid := range threads {
-		list, _ := read(pid, "task/"+strconv.Itoa(tid)+"/"+childrenFile, nil)
+		list, err := read(pid, "task/"+strconv.Itoa(tid)+"/"+childrenFile, nil)
+		complete = complete && (err == nil || errors.Is(err, unix.ENOENT))
 		for word := range bytes.FieldsSeq(list) {
 			if child, err := strconv.Atoi(string(word)); err == nil {
 				pids = append(pids, child)
 			}
 		}
 	}
-	return pids
+	return pids, complete
 }
 
 // IsChild asks the kernel whether pid is an unreaped child of the caller.
@@ -51,29 +54,37 @@ func IsChild(pid int) bool {
 // for it. It may yield one twice.
 func OwnChildren() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		each := func(pids []int) bool {
-			return !slices.ContainsFunc(pids, func(pid int) bool { return IsChild(pid) && !yield(pid) })
+		stop := func(pid int) bool { return IsChild(pid) && !yield(pid) }
+		pids, complete := childCandidates()
+		if slices.ContainsFunc(pids, stop) {
+			return
 		}
-		self := os.Getpid()
+		first, last := 1, 0
 		switch {
-		case HasChildrenFiles():
-			each(listedChildren(self, numbers(path(self, "task"))))
-		case Usable():
-			// A child that keeps changing its PID outruns a listing of /proc,
-			// but it is always among the newest.
-			_ = each(All()) && each(span(lastPID()-64, lastPID()+64))
-		default:
-			each(span(1, max(lastPID()+64, 32768)))
+		// A /proc that cannot be read must not pass for having no children. The
+		// kernel can still be asked about every number.
+		case !complete && Usable():
+			last = MaxPID
+		case !complete:
+			last = max(lastPID()+64, 32768)
+		// A child that keeps changing its PID outruns a listing of /proc, but it
+		// is always among the newest.
+		case !HasChildrenFiles():
+			first = lastPID() - 64
+			last = first + 128
+		}
+		for pid := first; pid <= last && !stop(pid); {
+			pid++
 		}
 	}
 }
 
-func span(from, to int) []int {
-	pids := make([]int, 0, max(0, to-from+1))
-	for pid := from; pid <= to; pid++ {
-		pids = append(pids, pid)
+func childCandidates() (pids []int, complete bool) {
+	if HasChildrenFiles() {
+		return listedChildren(os.Getpid(), numbers(path(os.Getpid(), "task")))
 	}
-	return pids
+	pids = All()
+	return pids, len(pids) > 0
 }
 
 // lastPID reads the PID given out last from /proc/loadavg:
@@ -120,7 +131,8 @@ func childFinder() func(Stat) []Stat {
 			if parent.Threads != 1 {
 				threads = numbers(path(parent.PID, "task"))
 			}
-			return Stats(listedChildren(parent.PID, threads))
+			pids, _ := listedChildren(parent.PID, threads)
+			return Stats(pids)
 		}
 	}
 	byParent := sync.OnceValue(func() map[int][]Stat {

@@ -23,6 +23,8 @@ type plan struct {
 	ending  string
 	// pause is when gpurun is suspended for a while, if not zero.
 	pause, end time.Duration
+	// early counts the end from the launch, and not from the start of the job.
+	early bool
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -34,7 +36,7 @@ func newPlan(seed uint64, number int) plan {
 	}
 	gib := pick(r, 5, 5, 10)
 	p := plan{
-		number: number, user: r.IntN(users), mib: gib*1024 - number%150, end: instant(),
+		number: number, user: r.IntN(users), mib: gib*1024 - number%150, end: instant(), early: r.IntN(4) == 0,
 		ending: pick(r, "exit", "exit", "crash", "time limit", "TERM", "INT", "HUP", "kill", "kill group", "kill keeper", "kill probe", "TERM, kill", "TERM, kill keeper"),
 	}
 	p.options = fmt.Sprintf("-w -m %dG --grace %s --verify-timeout 5 --driver-timeout 5", gib, pick(r, "0", "0.05", "0.2"))

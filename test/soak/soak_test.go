@@ -174,6 +174,8 @@ func (s *soak) job(p plan) {
 			launcher.Signal(syscall.SIGCONT)
 		}
 	})
+	mark := fmt.Sprint("job.", p.number)
+	rig.Eventually(s.patience, func() bool { return p.early || s.m.Exists(mark) || !launcher.Running() })
 	for step := range strings.SplitSeq(p.ending, ", ") {
 		if !launcher.Ends(p.end) {
 			strike(launcher, step)
@@ -186,7 +188,7 @@ func (s *soak) job(p plan) {
 		return
 	}
 
-	mark, r := fmt.Sprint("job.", p.number), launcher.Result()
+	r := launcher.Result()
 	lived, charged := s.m.Lives(mark), s.charged(p)
 	outcome := "no verdict"
 	if found := verdict.FindStringSubmatch(r.Stderr); found != nil {
@@ -202,7 +204,7 @@ func (s *soak) job(p plan) {
 		s.count(falseFreed, about())
 	}
 	if strings.Contains(launcher.Stderr(), "out of memory") {
-		s.count(overbooked, about())
+		s.count(overbooked, about()+s.m.Run("sh -c 'grep -H . took.* /dev/null | tail -0; ls -l dev; grep -h . state/claim.* state/note.*'").Stdout)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
