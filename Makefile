@@ -11,6 +11,9 @@ LINK = -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT) -extldflags=-Wl
 OUT ?= bin/gpurun
 GO_TEST = go test -trimpath -count=1
 
+# Property tests draw the same cases each time. 0 draws new ones.
+export RAPID_SEED ?= 1
+
 SOAK_JOBS ?= 5000
 SOAK_SEED ?= 1
 

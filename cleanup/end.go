@@ -89,6 +89,6 @@ func (e Ending) Run(ctx context.Context) (signalled []Holder, survivors []Proces
 
 func signalAll(processes []proc.Stat, signals ...unix.Signal) {
 	for _, p := range processes {
-		_ = p.ID.Signal(signals...)
+		_ = p.Signal(signals...)
 	}
 }

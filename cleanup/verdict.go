@@ -157,9 +157,9 @@ func (c Check) judgeMemory(v *Verdict, before, g placement.GPU, foreign bool) {
 	}
 
 	// A dead PID that nobody saw alive may be one of the job's short-lived ones.
-	// One of the job's that has been reused may still stand for the job's memory.
+	// One that the job shared with an earlier or later process may stand for either.
 	neighbour := func(p placement.Process) bool {
-		return c.listedBefore(g, p) || !c.had(p.PID) && (slices.Contains(c.Neighbours, p.PID) || proc.Exists(p.PID))
+		return !c.had(p.PID) && (c.listedBefore(g, p) || slices.Contains(c.Neighbours, p.PID) || proc.Exists(p.PID))
 	}
 	byTotal := foreign || !g.Listed || !before.Listed
 	if byTotal {

@@ -31,7 +31,7 @@ func TestJudge(t *testing.T) {
 		"it is dead but still charged":      {Check{Processes: []ProcessID{{PID: dead}}}, holding(dead), Held},
 		"its PID has been reused":           {Check{Processes: []ProcessID{earlier}}, holding(self.PID), Unverified},
 		"a live neighbour":                  {Check{}, holding(self.PID), Freed},
-		"its PID was charged before it ran": {Check{Before: holding(dead), Processes: []ProcessID{{PID: dead}}}, holding(dead), Freed},
+		"its PID was charged before it ran": {Check{Before: holding(dead), Processes: []ProcessID{{PID: dead}}}, holding(dead), Unverified},
 		"a dead process nobody saw":         {Check{}, holding(dead), Unverified},
 		"a dead neighbour":                  {Check{Neighbours: []int{dead}}, holding(dead), Freed},
 		"a host PID equals the job's":       {Check{Processes: []ProcessID{self.ID}}, foreign, Unverified},

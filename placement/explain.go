@@ -116,7 +116,7 @@ func (r Request) refuse(offered []*load) *Refusal {
 	var parts []string
 	switch {
 	case r.count() > 1:
-		parts = append(parts, fmt.Sprintf("the job needs %s, and has a choice of %d", r, fits))
+		parts = append(parts, fmt.Sprintf("the job needs %s, and %d can be had", r, fits))
 	case r.Exclusive:
 		parts = append(parts, "there is no "+strings.TrimPrefix(r.String(), "an "))
 	default:

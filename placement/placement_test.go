@@ -61,9 +61,9 @@ func TestChooseGivesAllOrNoneOfTheFreest(t *testing.T) {
 				t.Fatalf("GPU %d does not fit", g.Index)
 			}
 			for _, rival := range fit {
-				comparable := r.Count == 1 || rival.Name == g.Name
+				alike := r.Count == 1 || rival.Name == g.Name
 				// Two near ties, one on each side of the last place, are that far apart.
-				if comparable && !slices.ContainsFunc(c.GPUs, rival.same) && rival.Free-g.Free >= int64(min(r.Count, 2))*g.Total/50 {
+				if alike && !slices.ContainsFunc(c.GPUs, rival.same) && rival.Free-g.Free >= int64(min(r.Count, 2))*g.Total/50 {
 					t.Fatalf("GPU %d is far freer than GPU %d", rival.Index, g.Index)
 				}
 			}

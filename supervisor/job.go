@@ -168,7 +168,7 @@ func (j *Job) turn() (next time.Time) {
 }
 
 func (j *Job) pendingSignals() []sig.Event {
-	events := append(j.deferred, j.signals.Pending()...)
+	events := slices.Concat(j.deferred, j.signals.Pending())
 	j.deferred = nil
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -167,7 +167,7 @@ func (t *tree) kill(now time.Time) (next time.Time, done bool) {
 	if walkBegan := time.Now(); len(fresh) == 0 && walkBegan.After(s.walkAt) {
 		for _, p := range t.everyone() {
 			if t.note(p); !spared[p.PID] {
-				_ = p.ID.Signal(unix.SIGKILL)
+				_ = p.Signal(unix.SIGKILL)
 			}
 		}
 		t.announce()

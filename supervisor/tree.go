@@ -88,7 +88,7 @@ func (t *tree) signalGroup(s unix.Signal) {
 	}
 	for _, p := range t.everyone() {
 		if p.Group == t.top {
-			_ = p.ID.Signal(s)
+			_ = p.Signal(s)
 		}
 	}
 }

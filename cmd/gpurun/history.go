@@ -43,25 +43,10 @@ func runHistory(v *options.Values) (exit, error) {
 	if err := noArguments(v, "history"); err != nil {
 		return 0, err
 	}
-	runs := []history.Run{}
-	store, err := history.Default()
-	if errors.Is(err, history.ErrOff) {
-		log.Info("history", err.Error())
-	} else if err != nil {
+	runs, err := lastRuns(last)
+	if err != nil {
 		return 0, err
-	} else {
-		found, damaged, err := store.Last(last)
-		if err != nil {
-			return 0, fmt.Errorf("cannot read the history: %w", err)
-		}
-		if runs = append(runs, found...); damaged > 0 {
-			log.Warn("history", fmt.Sprintf("skipped %s in %s", text.Count(damaged, "damaged record", "damaged records"), store.Dir))
-		}
-		if len(runs) == 0 && !asJSON {
-			log.Info("history", "no runs yet")
-		}
 	}
-
 	if asJSON {
 		_, err := os.Stdout.Write(ui.JSON(struct {
 			Schema int           `json:"schema"`
@@ -71,6 +56,28 @@ func runHistory(v *options.Values) (exit, error) {
 	}
 	printRuns(runs)
 	return exitOK, nil
+}
+
+func lastRuns(n int) ([]history.Run, error) {
+	store, err := history.Default()
+	if errors.Is(err, history.ErrOff) {
+		log.Info("history", err.Error())
+		return []history.Run{}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	runs, damaged, err := store.Last(n)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the history: %w", err)
+	}
+	if damaged > 0 {
+		log.Warn("history", fmt.Sprintf("skipped %s in %s", text.Count(damaged, "damaged record", "damaged records"), store.Dir))
+	}
+	if len(runs) == 0 {
+		log.Info("history", "no runs yet")
+	}
+	return append([]history.Run{}, runs...), nil
 }
 
 func printRuns(runs []history.Run) {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -110,7 +111,7 @@ func (r *run) sayEnd(e ending) {
 }
 
 func isScript(command []string) bool {
-	return strings.HasSuffix(command[0], "sh")
+	return strings.HasSuffix(command[0], ".sh") || slices.Contains([]string{"sh", "bash", "dash", "zsh"}, filepath.Base(command[0]))
 }
 
 func describeVerdict(gpus []placement.GPU, v cleanup.Verdict) string {

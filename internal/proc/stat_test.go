@@ -39,7 +39,7 @@ func TestSignalNeedsTheVeryProcess(t *testing.T) {
 			t.Errorf("%v: %v", id, err)
 		}
 	}
-	if err := s.ID.Signal(unix.SIGKILL); err != nil || cmd.Wait() == nil {
+	if err := s.Signal(unix.SIGKILL); err != nil || cmd.Wait() == nil {
 		t.Errorf("the process itself: %v", err)
 	}
 }

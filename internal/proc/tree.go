@@ -114,7 +114,7 @@ func Descendants(roots []Stat, skip func(Stat) bool) []Stat {
 			continue
 		}
 		// Had the parent's PID been reused meanwhile, these would be a stranger's.
-		if _, same := parent.ID.Stat(); same {
+		if _, same := parent.Stat(); same {
 			for _, child := range children {
 				seen[child.PID] = true
 			}

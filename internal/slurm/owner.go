@@ -47,7 +47,7 @@ func exempt(s proc.Stat, e evidence) bool {
 func (j Job) proven(pids []int) (ids []proc.ID) {
 	for _, s := range proc.Stats(pids) {
 		// The identity is read first and checked last, so that the evidence is its own.
-		if e, ok := examine(s.PID); ok && j.owns(e) && !exempt(s, e) && s.ID.Alive() {
+		if e, ok := examine(s.PID); ok && j.owns(e) && !exempt(s, e) && s.Alive() {
 			ids = append(ids, s.ID)
 		}
 	}

@@ -53,7 +53,7 @@ func (j Job) Start() (pid int, err error) {
 		tripwire: [2]C.int{C.int(j.Tripwire[0]), C.int(j.Tripwire[1])},
 		errors:   C.int(j.Errors),
 	}
-	return result(C.gpurun_spawn_job(&job))
+	return result(C.gpurun_spawn_job(&job)) //nolint:gocritic // it objects to the check that cgo generates
 }
 
 func result(pidOrErrno C.int) (int, error) {

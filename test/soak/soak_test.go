@@ -204,7 +204,7 @@ func (s *soak) job(p plan) {
 		s.count(falseFreed, about())
 	}
 	if strings.Contains(launcher.Stderr(), "out of memory") {
-		s.count(overbooked, about()+s.m.Run("sh -c 'grep -H . took.* /dev/null | tail -0; ls -l dev; grep -h . state/claim.* state/note.*'").Stdout)
+		s.count(overbooked, about())
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
