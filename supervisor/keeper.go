@@ -99,6 +99,8 @@ func (k *keeper) start() error {
 	job := spawn.Job{
 		Path: k.launch.Path.unpack()[0], Args: k.launch.Args.unpack(), Env: k.launch.Env.unpack(),
 		State: k.launch.State, Terminal: -1, Tripwire: k.tripwire, Errors: pipe[1],
+		// Only a member of the job's group sees what the terminal sends it.
+		Joined: k.tty != nil,
 	}
 	if k.tty != nil && k.launch.Foreground {
 		job.Terminal = k.tty.fd
@@ -106,10 +108,6 @@ func (k *keeper) start() error {
 	top, err := job.Start()
 	if err != nil {
 		return fmt.Errorf("fork: %w", err)
-	}
-	// Only a member of the job's group sees what the terminal sends it.
-	if k.tty != nil {
-		_ = unix.Setpgid(0, top)
 	}
 	k.tree = newTree(k.launch.Terms, top, k.tell)
 	k.conn.Offer(news{Started: top})

@@ -34,6 +34,7 @@ type Job struct {
 	Args, Env []string
 	State     State
 	Terminal  int    // the terminal to take, or -1
+	Joined    bool   // the caller joins the group before the program runs
 	Tripwire  [2]int // a pipe whose last close kills the group
 	Errors    int    // a pipe that gets errno, as an int32, if exec fails
 }
@@ -52,6 +53,9 @@ func (j Job) Start() (pid int, err error) {
 		terminal: C.int(j.Terminal),
 		tripwire: [2]C.int{C.int(j.Tripwire[0]), C.int(j.Tripwire[1])},
 		errors:   C.int(j.Errors),
+	}
+	if j.Joined {
+		job.joined = 1
 	}
 	return result(C.gpurun_spawn_job(&job)) //nolint:gocritic // it objects to the check that cgo generates
 }

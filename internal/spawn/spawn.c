@@ -107,11 +107,16 @@ static void restore(const struct inherited *was) {
 }
 
 int gpurun_spawn_job(struct job *job) {
+	int gate[2] = {-1, -1};
+	if (job->joined && pipe2(gate, O_CLOEXEC) != 0) return -errno;
 	sigset_t mask;
 	block_all(&mask);
 	int pid = fork(), failure = errno;
 	if (pid == 0) {
 		setpgid(0, 0);
+		// Until the parent is in the group, it would miss a Ctrl-C.
+		close(gate[1]);
+		while (job->joined && read(gate[0], &failure, 1) > 0) {}
 		if (job->terminal >= 0) tcsetpgrp(job->terminal, getpid());
 		// The last close of either end signals the owner of the other. Arming
 		// it here leaves no instant at which the job runs without it.
@@ -129,6 +134,9 @@ int gpurun_spawn_job(struct job *job) {
 	}
 	// Both sides make the group, as a shell does, so that it exists for either.
 	if (pid > 0) setpgid(pid, pid);
+	if (pid > 0 && job->joined) setpgid(0, pid);
+	close(gate[0]);
+	close(gate[1]);
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 	return pid < 0 ? -failure : pid;
 }

@@ -11,6 +11,7 @@ struct job {
 	char *path, **argv, **envp;
 	struct inherited inherited;
 	int terminal;    // if not negative, the job takes this terminal
+	int joined;      // the caller joins the job's group before the job runs
 	int tripwire[2]; // the job's group is killed once this pipe closes
 	int errors;      // gets errno if exec fails
 };

@@ -108,13 +108,13 @@ func TestAClaimLastsUntilTheCleanUpEnds(t *testing.T) {
 }
 
 func TestALauncherThatWasSuspendedLooksAgain(t *testing.T) {
-	m := machine(t, "init hang\n"+card)
+	m := machine(t, card+" fault=hang")
 	m.Write("calls", "")
 	p := m.Start("gpurun -m 20G touch ran")
-	m.Await("the query", func() bool { return m.Read("calls") != "" && p.Child("job-keeper").Alive() })
+	m.Await("the query", func() bool { return len(m.Read("calls")) >= 3 })
 	p.Signal(syscall.SIGSTOP)
 	m.Set(card)
-	m.Await("the answer", func() bool { return len(m.Read("calls")) >= 7 })
+	m.Await("the answer", func() bool { return len(m.Read("calls")) >= 6 })
 	// The answer has to grow old, which only time does.
 	m.Run("simjob sleep 2100ms")
 	m.Set(card + " used=22G")

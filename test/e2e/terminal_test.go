@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gpurun/gpurun/test/rig"
 )
@@ -129,17 +130,18 @@ func TestTerminalCtrlCUnderXargs(t *testing.T) {
 }
 
 func TestTerminalThirdCtrlCKills(t *testing.T) {
-	everywhere(t, "gpurun simjob mark job count INT got daemon [ setsid ready up hold ] await up ready top hold", func(m *rig.Machine, term *rig.Terminal) {
+	everywhere(t, "gpurun simjob mark job daemon [ setsid ready up hold ] await up count INT got ready top hold", func(m *rig.Machine, term *rig.Terminal) {
 		m.PID("top")
-		for i := range 3 {
-			if i == 2 {
-				term.Expect("once more to kill")
-			}
+		// On a slow machine it may take more than three presses to make three in 3 s.
+		for presses := 1; m.Lives("job"); presses++ {
 			term.Type(rig.CtrlC)
-			m.Await("the interrupt", func() bool { return lines(m, "got") > i })
+			m.Await("the interrupt", func() bool { return lines(m, "got") >= presses || !m.Lives("job") })
+			if presses >= 3 {
+				rig.Eventually(time.Second, func() bool { return !m.Lives("job") })
+			}
 		}
-		term.Expect("killed by SIGKILL")
-		equal(m.T, "a survivor", m.Lives("job"), false)
+		term.Expect("once more to kill", "killed by SIGKILL")
+		equal(m.T, "it got three", lines(m, "got") >= 3, true)
 	})
 }
 

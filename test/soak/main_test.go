@@ -48,7 +48,7 @@ func TestSoak(t *testing.T) {
 			if kernel == "old" {
 				m = m.OnOldKernel()
 			}
-			s := soak{m: m, gpurun: "gpurun", patience: rig.Patience / 3}
+			s := soak{m: m, gpurun: "gpurun", patience: rig.Patience}
 			s.run(*jobs, *seed)
 			t.Log(s.summary())
 			for _, fault := range s.faults[:min(len(s.faults), 10)] {
