@@ -109,7 +109,7 @@ func (r Request) refuse(offered []*load) *Refusal {
 	if !r.possible(offered) {
 		reason := fmt.Sprintf("this machine cannot give %s", r)
 		if len(lasting) == 0 {
-			return &Refusal{Never: true, Reason: fmt.Sprintf("%s: it offers %s", reason, text.Count(len(offered), "GPU", "GPUs"))}
+			return &Refusal{Never: true, Reason: fmt.Sprintf("%s: the choice is limited to %s", reason, text.Count(len(offered), "GPU", "GPUs"))}
 		}
 		return &Refusal{Never: true, Reason: reason + ": " + text.List(lasting, 3)}
 	}

@@ -83,7 +83,7 @@ func (j *Job) Start(c Command) (err error) {
 	if j.signals, err = sig.Catch(callerSignals...); err != nil {
 		return err
 	}
-	if j.wantsTerminal = j.tty.aloneInForeground(); j.wantsTerminal {
+	if j.wantsTerminal = j.tty.aloneInForeground() || j.tty.cannotBeAskedFor(); j.wantsTerminal {
 		j.tty.saveModes()
 	}
 	files := j.tripwire[:]

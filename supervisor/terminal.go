@@ -61,6 +61,13 @@ func (t *terminal) aloneInForeground() bool {
 	return true
 }
 
+// cannotBeAskedFor reports whether the job would read the terminal with SIGTTIN
+// ignored, as inside bash's $(...). Its reads would then fail, and not stop it.
+func (t *terminal) cannotBeAskedFor() bool {
+	_, err := unix.IoctlGetTermios(unix.Stdin, unix.TCGETS)
+	return err == nil && t.ours() && spawn.Inherited().Ignores(unix.SIGTTIN)
+}
+
 func (t *terminal) saveModes() {
 	if t.modes == nil {
 		t.modes, _ = unix.IoctlGetTermios(t.fd, unix.TCGETS)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -15,8 +16,8 @@ func (r *run) chooseOnly() exit {
 		return fail(err)
 	}
 	r.sayStart()
-	for _, variable := range r.cudaVariables() {
-		fmt.Println("export " + variable)
+	if _, err := fmt.Println("export " + strings.Join(r.cudaVariables(), "\nexport ")); err != nil {
+		return fail(err)
 	}
 	return exitOK
 }

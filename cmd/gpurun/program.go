@@ -29,6 +29,8 @@ func findProgram(name string) (string, error) {
 		f.hint = "write 'gpurun python " + name + "'"
 	case statErr == nil:
 		f.hint = "write ./" + name + " for the file in this directory"
+	case looksLikeValue(name):
+		f.hint = "if that is an option's value, write it as in --min-free 6G, --wait-timeout 30 or --devices 0,1"
 	case strings.Index(name, "=") > 0:
 		f.hint = "set variables before gpurun, or write 'gpurun env " + name + " COMMAND'"
 	case strings.Contains(name, " "):
@@ -40,6 +42,9 @@ func findProgram(name string) (string, error) {
 	}
 	return "", f
 }
+
+// looksLikeValue spots the 30 of `gpurun --wait 30`, which was not meant as a job.
+func looksLikeValue(word string) bool { return word != "" && word[0] >= '0' && word[0] <= '9' }
 
 // A delegator is a program that hands its work to a daemon outside the job.
 type delegator struct {

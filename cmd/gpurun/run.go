@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
@@ -67,6 +68,9 @@ func launch(args []string) exit {
 func (r *run) runJob() (exit, error) {
 	var err error
 	if r.path, err = findProgram(r.command[0]); err != nil {
+		if errors.Is(err, os.ErrNotExist) && looksLikeValue(r.command[0]) {
+			failEval()
+		}
 		return 0, err
 	}
 	if err := checkReport(r.settings.report); err != nil {
@@ -191,6 +195,9 @@ func (r *run) sumUp(e ending) (exit, error) {
 		status = exitLimit
 	case e.verdict.Outcome == cleanup.Held && status == exitOK:
 		status = exitHeld
+	// Under --wait-children the top process may have succeeded long before.
+	case e.result.Cause == supervisor.Killed && status == exitOK && e.result.Err == nil:
+		status = exit(syscall.SIGINT)
 	case e.result.Err != nil:
 		return 0, e.result.Err
 	case failedByItself(e.result):

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,8 +20,8 @@ var driverTimeoutOption = options.Option{Name: "driver-timeout", Value: "DURATIO
 var placeOptions = options.Table{
 	{Name: "min-free", Short: "m", Value: "SIZE", FromEnv: true, Help: "need this much on each GPU, and reserve it; 'auto' learns it from history (need 1G, reserve none)"},
 	{Name: "gpus", Short: "n", Value: "N|all", Help: "how many GPUs, all or none (1; in a Slurm job, all)"},
-	{Name: "devices", Short: "d", Value: "LIST", FromEnv: true, Help: "choose among these: numbers, ranges or UUIDs"},
-	{Name: "exclude", Value: "LIST", FromEnv: true, Help: "avoid these"},
+	{Name: "devices", Short: "d", Value: "LIST", Repeats: true, FromEnv: true, Help: "choose among these: numbers, ranges or UUIDs"},
+	{Name: "exclude", Value: "LIST", Repeats: true, FromEnv: true, Help: "avoid these"},
 	{Name: "model", Value: "TEXT", FromEnv: true, Help: "only GPUs whose name contains TEXT"},
 	{Name: "exclusive", Short: "x", FromEnv: true, Help: "take idle GPUs, and keep other gpurun jobs off them"},
 	{Name: "wait", Short: "w", FromEnv: true, Help: "queue until it fits; with no size, as for -x"},
@@ -32,7 +33,7 @@ var placeOptions = options.Table{
 
 var jobOptions = options.Table{
 	{Name: "grace", Value: "DURATION", Default: "25s", FromEnv: true, Help: "from asking the job to end until SIGKILL"},
-	{Name: "time-limit", Value: "DURATION", FromEnv: true, Help: "end the job after this long"},
+	{Name: "time-limit", Value: "DURATION", FromEnv: true, Help: "end the job after this long; 0 is no limit"},
 	{Name: "max-memory", Value: "SIZE", FromEnv: true, Help: "end the job if it holds more on one GPU"},
 	{Name: "verify-timeout", Value: "DURATION", Default: "60s", FromEnv: true, Help: "longest wait for processes to die and memory to return"},
 	{Name: "wait-children", FromEnv: true, Help: "let the job last until its last process ends"},
@@ -82,13 +83,16 @@ func readSettings(v *options.Values) settings {
 	log.JSON = v.String("log-format") == "json"
 	s := settings{
 		command: v.Args, count: gpuCount(v), waitTimeout: -1,
-		devices: v.String("devices"), exclude: v.String("exclude"), model: v.String("model"),
+		devices: strings.Join(v.Strings("devices"), ","), exclude: strings.Join(v.Strings("exclude"), ","), model: v.String("model"),
 		exclusive: v.Bool("exclusive"), wait: v.Bool("wait"), ids: v.String("ids"),
 		allowCPU: v.Bool("allow-cpu"), driverTimeout: positive(v, "driver-timeout"),
 		grace: v.Duration("grace"), timeLimit: v.Duration("time-limit"), verifyTimeout: v.Duration("verify-timeout"),
 		warmUp: positive(v, "warm-up"), maxMemory: size(v, "max-memory"),
 		waitChildren: v.Bool("wait-children"), noPrealloc: v.Bool("no-prealloc"),
-		keep: v.Strings("keep"), report: v.String("report"),
+		report: v.String("report"),
+	}
+	for _, name := range v.Strings("keep") {
+		s.keep = append(s.keep, filepath.Base(name))
 	}
 	if s.learn = strings.EqualFold(v.String("min-free"), "auto"); !s.learn {
 		s.size, s.sized = size(v, "min-free"), v.String("min-free") != ""

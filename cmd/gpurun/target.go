@@ -74,7 +74,10 @@ func (s settings) findTarget(all []placement.GPU) (target, error) {
 		if t.gpus = slices.DeleteFunc(slices.Clone(t.gpus), func(g placement.GPU) bool { return !wanted(g) }); len(t.gpus) > 0 {
 			return nil
 		}
-		return fmt.Errorf("%s leaves no GPU to choose from, of %s%s", option, describeModels(had), t.suffix())
+		return failure{
+			error: fmt.Errorf("%s leaves no GPU to choose from, of %s%s", option, describeModels(had), t.suffix()),
+			hint:  "GPURUN_DEVICES, GPURUN_EXCLUDE and GPURUN_MODEL count as options too", status: exitError,
+		}
 	}
 	for _, list := range []struct {
 		option, value string
@@ -130,7 +133,7 @@ func (s settings) request(t target) placement.Request {
 
 // describeModels returns "GPUs 0,1 (RTX 3090 x2)".
 func describeModels(gpus []placement.GPU) string {
-	return fmt.Sprintf("%s (%s)", placement.Describe(gpus...), models(gpus))
+	return strings.TrimSuffix(fmt.Sprintf("%s (%s)", placement.Describe(gpus...), models(gpus)), " ()")
 }
 
 func models(gpus []placement.GPU) string {

@@ -93,8 +93,8 @@ func BenchmarkWatching(b *testing.B) {
 			p := m.Start(fmt.Sprintf("gpurun --grace 0 simjob busy 90 alloc 4G forks %d [ ready up hold ] hold", c.size-1))
 			m.Ready("up", c.size-1)
 			pids := own(p)
-			b.ReportMetric(load(pids, 65*time.Second), "first-minute-%core")
-			b.ReportMetric(load(pids, 60*time.Second), "%core")
+			b.ReportMetric(load(pids, time.Minute), "first-minute-%core")
+			b.ReportMetric(load(pids, 30*time.Second), "%core")
 			b.ReportMetric(pssMiB(pids), "PSS-MiB")
 			p.Signal(syscall.SIGTERM)
 			p.Wait()
@@ -102,13 +102,13 @@ func BenchmarkWatching(b *testing.B) {
 	}
 }
 
-// Samples come 200 times as often as usual, so a minute stands for over three hours.
+// Samples come 200 times as often as usual, so 30 s stand for 100 minutes.
 func BenchmarkLongJob(b *testing.B) {
 	m := machine(b, rig.Description("idle-8"))
 	p := m.Start("gpurun --warm-up 0.3 sh -c 'for i in $(seq 9000); do simjob busy 90 alloc 1G sleep 20ms; done'").Says("using")
 	pids := own(p)
 	for _, when := range []string{"early", "late"} {
-		time.Sleep(time.Minute)
+		time.Sleep(30 * time.Second)
 		b.ReportMetric(pssMiB(pids), when+"-PSS-MiB")
 		b.ReportMetric(descriptors(pids), when+"-fds")
 	}

@@ -169,7 +169,7 @@ func TestAJanitorOutlivesTheWorkersBriefly(t *testing.T) {
 
 func TestKeep(t *testing.T) {
 	m := machine(t, "idle-1")
-	r := m.Run("gpurun -x --grace 1 --keep cache --keep other --report r simjob " +
+	r := m.Run("gpurun -x --grace 1 --keep /usr/bin/cache --keep other --report r simjob " +
 		"daemon [ name cache fork [ ready child hold ] ready kept hold ] mark job " +
 		"daemon [ name cache alloc 1G ready up hold ] daemon [ name other fork [ alloc 1G ready up2 hold ] hold ] " +
 		"await kept await child await up await up2")

@@ -417,3 +417,24 @@ func TestTerminalIsSharedByJobsOfOneScript(t *testing.T) {
 	term.Expect("after:0")
 	term.Refute("Stopped")
 }
+
+func TestTerminalReadInACommandSubstitution(t *testing.T) {
+	everywhere(t, "x=$(gpurun "+reader+`); echo "[$x]"`, func(m *rig.Machine, term *rig.Terminal) {
+		m.PID("reader")
+		term.Enter("one")
+		term.Expect(`\[got:one:\]`)
+		shellWorks(term)
+	})
+}
+
+func TestTerminalACardForAnAfternoon(t *testing.T) {
+	m := machine(t, "idle-1")
+	term := m.Terminal("gpurun -x -w --time-limit 4h --grace 0.2 env PS1='inner''> ' bash --norc")
+	term.Expect("inner> ")
+	term.Enter("gpurun simjob mark job alloc 1G ready up hold &")
+	m.PID("up")
+	m.Run("gpurun true").Exits(75)
+	term.Enter("exit 0")
+	term.Wait().Exits(0)
+	equal(t, "a survivor", m.Lives("job"), false)
+}
