@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -67,6 +68,8 @@ func (m *monitor) loop(ctx context.Context) {
 	if m.run.maxMemory != (placement.Size{}) {
 		steady = min(steady, time.Second)
 	}
+	// Over a long job the heap would otherwise grow to 4 MiB between collections.
+	defer time.AfterFunc(time.Second, func() { debug.SetGCPercent(25) }).Stop()
 	recordAt, sampleAt := fastest, 4*fastest
 	for {
 		select {

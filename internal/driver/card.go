@@ -185,7 +185,7 @@ func (c *card) readUnit(u *unit, q Query) placement.GPU {
 	switch {
 	case q.Depth == Health:
 	case (q.Depth == Use || q.Depth == Sample) && !focused:
-		if c.readMemory(u, &g); q.Depth == Sample && g.Used == u.last.Used && u.last.Listed && !g.Unified {
+		if c.readMemory(u, &g); g.Used == u.last.Used && u.last.Listed && !g.Unified {
 			g.Processes, g.Listed = u.last.Processes, true
 		} else if !empty(g) {
 			c.readProcesses(u, &g, Brief)

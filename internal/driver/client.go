@@ -31,10 +31,10 @@ const (
 	Brief
 	// Health is only what Brief leaves out.
 	Health
-	// Use asks only about memory and processes.
+	// Use asks only about memory and processes. Outside Focus, a list is read
+	// again only if the card's memory has changed.
 	Use
-	// Sample is Use, with utilisation, and skips the processes of other GPUs
-	// whose memory has not changed.
+	// Sample is Use, with the utilisation of Focus.
 	Sample
 	// Full skips nothing.
 	Full

@@ -3,6 +3,7 @@ package driver
 import (
 	"errors"
 	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -38,6 +39,8 @@ func RunProbe() bool {
 		defer close(opened)
 		lib, failure = open()
 	}()
+	// The heap would otherwise grow to 4 MiB between collections.
+	debug.SetGCPercent(25)
 	Rehearse()
 
 	conn := wire.Conn[reply, request]{FD: socket}
