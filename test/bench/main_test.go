@@ -111,6 +111,7 @@ func pssMiB(pids []int) float64 {
 	}) / 1024
 }
 
+// descriptors leaves out the three standard ones.
 func descriptors(pids []int) (n float64) {
 	for _, p := range proc.Stats(pids) {
 		n += float64(len(proc.OpenFiles(p)))
