@@ -41,6 +41,9 @@ static void signal_others(int sig) {
 	struct sigaction ours, ignore = {.sa_handler = SIG_IGN};
 	sigaction(sig, &ignore, &ours);
 	kill(0, sig);
+	// Our own copy is queued all the same if the main thread has it blocked, as it
+	// does inside any handler. Ignoring it anew discards that.
+	sigaction(sig, &ignore, NULL);
 	sigaction(sig, &ours, NULL);
 }
 
