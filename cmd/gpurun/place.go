@@ -20,7 +20,8 @@ import (
 const (
 	// staleAfter is how long a snapshot may be acted on.
 	staleAfter = 2 * time.Second
-	maxStale   = 4
+	// maxDoubts is for a machine that is merely this slow, or never holds still.
+	maxDoubts = 8
 )
 
 // An attempt is one look at the machine and the ledger.
@@ -108,7 +109,7 @@ func (r *run) try(ctx context.Context, depth driver.Depth) (a attempt, err error
 	if _, _, err := inherited(); err != nil {
 		return a, err
 	}
-	for tries := 1; ; tries++ {
+	for doubts := 0; ; r.withdraw() {
 		reading, readErr := r.read(ctx, driver.Query{Depth: depth})
 		if readErr != nil {
 			return a, readErr
@@ -119,13 +120,17 @@ func (r *run) try(ctx context.Context, depth driver.Depth) (a attempt, err error
 		r.learnSize(a.target)
 		a.snapshot, a.applicant = reading.Snapshot, r.applicant(ctx, a.target)
 		a.Answer, err = r.ledger.Try(a.snapshot, a.applicant)
-		r.claim = a.Claim
-		// After a suspension the card may have filled. The bound is for a machine
-		// that is merely this slow.
-		if stale := reading.Age() > staleAfter && tries < maxStale; !stale && !errors.Is(err, ledger.ErrStale) {
+		if r.claim = a.Claim; errors.Is(err, ledger.ErrStale) {
+			continue
+		}
+		current, readErr := r.stillTrue(ctx, a, reading, depth)
+		if readErr != nil {
+			r.withdraw()
+			return a, readErr
+		}
+		if doubts++; current || doubts == maxDoubts {
 			break
 		}
-		r.withdraw()
 	}
 	if a.Unusable != nil && a.applicant.Request.Exclusive && len(r.command) > 0 {
 		return a, failure{
@@ -134,6 +139,20 @@ func (r *run) try(ctx context.Context, depth driver.Depth) (a attempt, err error
 		}
 	}
 	return a, err
+}
+
+// stillTrue reports whether the reading behind an attempt may be acted on. After a
+// suspension the card may have filled, and a promise of room is always checked.
+func (r *run) stillTrue(ctx context.Context, a attempt, reading driver.Reading, depth driver.Depth) (bool, error) {
+	if request := a.applicant.Request; a.Claim == nil || !request.Reserve && !request.Exclusive {
+		return reading.Age() <= staleAfter, nil
+	}
+	query := driver.Query{Depth: depth}
+	for _, g := range a.Choice.GPUs {
+		query.Only = append(query.Only, g.Index)
+	}
+	again, err := r.read(ctx, query)
+	return err == nil && reading.Age() <= staleAfter && a.applicant.Fits(a.Answer, again.Snapshot), err
 }
 
 // warmUp does, while the driver starts, what would otherwise delay the job.

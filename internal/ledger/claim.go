@@ -61,6 +61,8 @@ type Answer struct {
 	State State
 	// Unusable says why the directory could not be read or written.
 	Unusable error
+
+	beside State // the other claims, as read after this one was published
 }
 
 // Try chooses GPUs and claims them. The error is a *placement.Refusal or
@@ -99,7 +101,11 @@ func (l *Ledger) Try(snapshot placement.Snapshot, a Applicant) (Answer, error) {
 			answer.Unusable = l.unusable(err)
 			return answer, nil
 		}
-		if now, err := l.read(d, false); err == nil && a.conflicts(snapshot, state, now, answer.Choice) {
+		if answer.beside, err = l.read(d, false); err != nil {
+			answer.beside = state
+		}
+		answer.beside.Jobs = slices.DeleteFunc(slices.Clone(answer.beside.Jobs), func(e Entry) bool { return e.ID == a.ID })
+		if answer.hasNewRival() && !a.Fits(answer, snapshot) {
 			claim.Release()
 			return answer, ErrStale
 		}
@@ -127,19 +133,22 @@ func (a Applicant) decide(snapshot *placement.Snapshot, s State) (Answer, error)
 	}
 }
 
-// conflicts reports whether the choice no longer fits beside the claims that
-// have appeared since it was made.
-func (a Applicant) conflicts(snapshot placement.Snapshot, before, now State, c placement.Choice) bool {
-	now.Jobs = slices.DeleteFunc(now.Jobs, func(e Entry) bool { return e.ID == a.ID })
+// hasNewRival reports whether a claim has appeared since the choice was made.
+func (a Answer) hasNewRival() bool {
+	return slices.ContainsFunc(a.beside.Jobs, func(e Entry) bool {
+		return !slices.ContainsFunc(a.State.Jobs, func(seen Entry) bool { return seen.inode == e.inode && seen.ID == e.ID })
+	})
+}
+
+// Fits reports whether the GPUs that were claimed have room, by a snapshot, beside
+// the other claims. Only a snapshot taken after Try misses nothing: between an
+// earlier one and the claim, a job may have allocated, died and dropped its own
+// claim, while the driver has yet to release its memory.
+func (a Applicant) Fits(answer Answer, snapshot placement.Snapshot) bool {
 	r := a.Request
-	r.Among, r.Within = placement.UUIDs(c.GPUs), now.line(a.Slurm, r.Within).within
-	if !slices.ContainsFunc(now.Jobs, func(e Entry) bool {
-		return !slices.ContainsFunc(before.Jobs, func(seen Entry) bool { return seen.inode == e.inode && seen.ID == e.ID })
-	}) {
-		return false
-	}
-	_, err := placement.Choose(snapshot, now.claims(snapshot, a.Slurm), r)
-	return err != nil
+	r.Among, r.Within = placement.UUIDs(answer.Choice.GPUs), answer.beside.line(a.Slurm, r.Within).within
+	_, err := placement.Choose(snapshot, answer.beside.claims(snapshot, a.Slurm), r)
+	return err == nil
 }
 
 func markServed(d dir) {

@@ -108,18 +108,23 @@ func TestAClaimLastsUntilTheCleanUpEnds(t *testing.T) {
 }
 
 func TestALauncherThatWasSuspendedLooksAgain(t *testing.T) {
-	m := machine(t, card+" fault=hang")
-	m.Write("calls", "")
-	p := m.Start("gpurun -m 20G touch ran")
-	m.Await("the query", func() bool { return len(m.Read("calls")) >= 3 })
-	p.Signal(syscall.SIGSTOP)
-	m.Set(card)
-	m.Await("the answer", func() bool { return len(m.Read("calls")) >= 6 })
-	// The answer has to grow old, which only time does.
-	m.Run("simjob sleep 2100ms")
-	m.Set(card + " used=22G")
-	p.Signal(syscall.SIGCONT)
-	p.Wait().Exits(75)
+	// A job that reserves always does. For others the answer has to grow old,
+	// which only time does.
+	for options, pause := range map[string]string{"-m 20G": "0ms", "-x": "0ms", "": "2100ms"} {
+		t.Run(options, func(t *testing.T) {
+			m := machine(t, "gpu Card total=24G fault=hang")
+			m.Write("calls", "")
+			p := m.Start("gpurun " + options + " touch ran")
+			m.Await("the query", func() bool { return len(m.Read("calls")) >= 3 })
+			p.Signal(syscall.SIGSTOP)
+			m.Set("gpu Card total=24G")
+			m.Await("the answer", func() bool { return len(m.Read("calls")) >= 6 })
+			m.Run("simjob sleep " + pause)
+			m.Set("gpu Card total=24G used=24000")
+			p.Signal(syscall.SIGCONT)
+			p.Wait().Exits(75)
+		})
+	}
 }
 
 func TestNestedJobsQueueInsideTheirParent(t *testing.T) {

@@ -145,6 +145,18 @@ func TestTerminalThirdCtrlCKills(t *testing.T) {
 	})
 }
 
+func TestTerminalThirdCtrlCIsNoSuccessWhileWaitingForChildren(t *testing.T) {
+	m := machine(t, "idle-1")
+	term := m.Terminal("gpurun --wait-children simjob fork [ mark job ignore INT ready child hold ] await child ready top")
+	top := m.PID("top")
+	m.Await("the top process to be reaped", func() bool { return rig.Parent(top) == 0 })
+	m.Await("the job to be killed", func() bool {
+		term.Type(rig.CtrlC)
+		return rig.Eventually(time.Second/2, func() bool { return !m.Lives("job") })
+	})
+	term.Wait().DiesOf(syscall.SIGINT)
+}
+
 func TestTerminalCtrlCAtAREPLIsNotCounted(t *testing.T) {
 	m := machine(t, "idle-1").WithPython("readline")
 	term := m.Prompt("bash")

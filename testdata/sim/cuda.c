@@ -58,12 +58,7 @@ static struct device visible(int device) {
 static void take(struct device d, enum kind kind, long mib) {
 	if (!d.gpu) cuda_error("no CUDA-capable device is detected");
 	long total = d.instance ? d.gpu->instance[d.instance - 1].total : d.gpu->total - d.gpu->reserved;
-	// Memory that is only waiting to be released does not make a card full.
-	long delay = m.release_us;
-	m.release_us = 0;
-	long used = memory_used(&m, d.gpu, d.instance);
-	m.release_us = delay;
-	if (kind != BUSY && used + mib > total) {
+	if (kind != BUSY && memory_used(&m, d.gpu, d.instance) + mib > total) {
 		struct use uses[16];
 		for (int i = memory_uses(&m, d.gpu, uses, 16) - 1; i >= 0; i--)
 			fprintf(stderr, "simjob: %ld MiB is charged to process %u\n", uses[i].mib, uses[i].pid);
