@@ -224,17 +224,6 @@ func (m *Machine) Need(programs ...string) {
 	}
 }
 
-// Container is a prefix that runs a command as PID 1 of a namespace of its own.
-const Container = "unshare --pid --fork --kill-child --mount-proc "
-
-// NeedNamespaces skips the test unless Container works.
-func (m *Machine) NeedNamespaces() {
-	m.T.Helper()
-	if r := m.Run(Container + "true"); r.Code != 0 {
-		m.T.Skipf("cannot make namespaces: %s", r.Stderr)
-	}
-}
-
 // WithPython returns the machine with a python in PATH that has these modules:
 // that of GPURUN_TEST_PYTHON, or else python3. Otherwise it skips the test.
 func (m *Machine) WithPython(modules ...string) *Machine {

@@ -15,7 +15,8 @@ import (
 	"github.com/gpurun/gpurun/test/rig"
 )
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+// Slurm's daemons and the hooks signal as root, and must reach nothing of the host's.
+func TestMain(m *testing.M) { os.Exit(rig.MainContained(m)) }
 
 // Slurm takes a user that the system knows. Nothing here signals by user.
 const user = "nobody"
@@ -44,15 +45,15 @@ func newCluster(t *testing.T, options string, settings ...string) cluster {
 }
 
 func (c cluster) up(prefix string, settings []string) {
-	if missing := c.Run("sh -c 'command -v slurmctld && command -v slurmd && command -v munged'").Code != 0; missing || os.Geteuid() != 0 {
+	if c.Run("sh -c 'command -v slurmctld && command -v slurmd && command -v munged'").Code != 0 {
 		if os.Getenv("CI") != "" {
-			c.T.Fatal("CI must run these tests: they need root and Slurm")
+			c.T.Fatal("CI must run these tests: they need Slurm")
 		}
-		c.T.Skip("this needs root, and Debian's slurmctld, slurmd, slurm-client, munge and iproute2")
+		c.T.Skip("this needs Debian's slurmctld, slurmd, slurm-client, munge and iproute2")
 	}
 	// munged refuses a path that others can write to.
 	rig.Must(c.T, os.Chmod(c.Dir, os.ModeSticky|0o777))
-	settings = append(settings, fmt.Sprint("FirstJobId=", os.Getpid()%10000*5000+int(firstJob.Add(100))))
+	settings = append(settings, fmt.Sprint("FirstJobId=", firstJob.Add(100)))
 	c.T.Cleanup(func() {
 		if _ = c.Command(c.script + "down " + c.Path("c")).Run(); c.T.Failed() {
 			c.T.Log("the hooks said:\n" + c.Read("hooks"))

@@ -4,16 +4,11 @@
 package soak
 
 import (
-	"errors"
 	"flag"
-	"fmt"
 	"os"
-	"os/exec"
-	"strings"
 	"testing"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/proc"
 	"github.com/gpurun/gpurun/test/rig"
 )
 
@@ -22,24 +17,8 @@ var (
 	seed = flag.Uint64("seed", 1, "of the jobs' plans")
 )
 
-// TestMain moves into a PID namespace, where PIDs can be reused at will and no
-// signal can reach anything but the soak's own processes.
-func TestMain(m *testing.M) {
-	if os.Getenv("SOAK_INSIDE") != "" && proc.InContainer() {
-		os.Exit(rig.Main(m))
-	}
-	container := strings.Fields(rig.Container)
-	if out, err := exec.Command(container[0], append(container[1:], "true")...).CombinedOutput(); err != nil || os.Geteuid() != 0 {
-		fmt.Printf("skipped: the soak needs root, for its users and its PID namespace. %s\n", out)
-		return
-	}
-	// bash, as PID 1, reaps the orphans.
-	cmd := exec.Command(container[0], append(append(container[1:], "bash", "-c", `"$@"; exit`, "-"), os.Args...)...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "SOAK_INSIDE=1"), os.Stdout, os.Stderr
-	if exit, ok := errors.AsType[*exec.ExitError](cmd.Run()); ok {
-		os.Exit(max(1, exit.ExitCode()))
-	}
-}
+// In a PID namespace of its own, the soak can reuse PIDs at will.
+func TestMain(m *testing.M) { os.Exit(rig.MainContained(m)) }
 
 func TestSoak(t *testing.T) {
 	for _, kernel := range []string{"current", "old"} {
