@@ -17,7 +17,7 @@
 enum { MAX_USES = 4096, SERIALS = 4096 };
 
 static struct use decode(long start, long length) {
-	return (struct use){.pid = start >> 40, .kind = start >> 37 & 7, .instance = start >> 34 & 7, .mib = length - 1};
+	return (struct use){.pid = start >> 40, .kind = start >> 37 & 7, .instance = start >> 34 & 7, .mib = length - 1, .start = start};
 }
 
 static int open_device(const struct machine *m, const struct gpu *g, int flags) {
@@ -60,17 +60,25 @@ static int find_locks(int fd, long from, long to, struct use *out, int room) {
 	return n + find_locks(fd, range.l_start + range.l_len, to, out + n, room - n);
 }
 
-static int find_traces(const struct machine *m, const struct gpu *g, int device, struct use *out, int room) {
+static bool listed(const struct use *uses, int n, long start, long length) {
+	for (int i = 0; i < n; i++)
+		if (uses[i].start == start && uses[i].mib == length - 1) return true;
+	return false;
+}
+
+// add_traces appends to n uses. One that has closed since they were listed must
+// not count twice.
+static int add_traces(const struct machine *m, const struct gpu *g, int device, struct use *out, int n, int room) {
 	char path[1100];
 	snprintf(path, sizeof path, "%s/dev", m->dir);
 	DIR *dir = opendir(path);
-	int n = 0;
 	for (struct dirent *e; dir && n < room && (e = readdir(dir));) {
 		long minor, start, length;
 		struct use held;
 		struct stat st;
 		struct timespec now;
 		if (sscanf(e->d_name, "slow-%ld-%ld-%ld", &minor, &start, &length) != 3 || minor != g->minor) continue;
+		if (listed(out, n, start, length)) continue;
 		if (find_locks(device, start, start + 1, &held, 1) || fstatat(dirfd(dir), e->d_name, &st, 0) != 0) continue;
 		clock_gettime(CLOCK_REALTIME, &now);
 		long age = (now.tv_sec - st.st_mtim.tv_sec) * 1000000 + (now.tv_nsec - st.st_mtim.tv_nsec) / 1000;
@@ -88,7 +96,7 @@ int memory_uses(const struct machine *m, const struct gpu *g, struct use *out, i
 	int fd = open_device(m, g, O_RDONLY | O_CLOEXEC);
 	if (fd < 0) return n;
 	n += find_locks(fd, 0, LONG_MAX, out + n, room - n);
-	if (m->release_us) n += find_traces(m, g, fd, out + n, room - n);
+	if (m->release_us) n = add_traces(m, g, fd, out, n, room);
 	close(fd);
 	return n;
 }

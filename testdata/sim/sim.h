@@ -17,6 +17,7 @@ struct use {
 	enum kind kind;
 	int instance; // 1-based MIG instance, 0 on a whole card
 	long mib;
+	long start; // of its lock
 	bool fixed; // written in the machine file, so not a local process
 };
 
