@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/gpurun/gpurun/internal/proc"
@@ -38,9 +40,12 @@ func MainContained(m *testing.M) int {
 		return 0
 	}
 	// bash, as PID 1, reaps the orphans. A process group reaches across namespaces,
-	// hence the new session; Ctrl-C ends unshare, and with it the namespace.
+	// hence the new session.
 	cmd := exec.Command(container[0], slices.Concat(container[1:], []string{"setsid", "bash", "-c", `"$@"; exit`, "-"}, os.Args)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(os.Environ(), "RIG_CONTAINED=1"), os.Stdout, os.Stderr
+	// unshare ignores Ctrl-C, so it dies with this thread, and the namespace with it.
+	runtime.LockOSThread()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	err := cmd.Run()
 	if err == nil {
 		return 0
