@@ -21,11 +21,6 @@ const (
 	// maxForeign bounds the part of that which other users' dead records get.
 	// Nobody else can remove them, and they must not slow every launch.
 	maxForeign = 512 << 10
-	// A scrap this old has no launcher that is still about to use it.
-	scrapAge = time.Minute
-	// A dead claim from another PID namespace is kept this long, so that a
-	// command run there can still find its leftovers.
-	foreignAge = time.Hour
 )
 
 // A Ledger is a state directory. It is for one goroutine at a time.
@@ -223,44 +218,6 @@ func asleep(e Entry, st unix.Stat_t) bool {
 	return ok && s.State == 'T'
 }
 
-// age is also large for a time in the future.
-func age(st unix.Stat_t) time.Duration { return time.Since(time.Unix(st.Mtim.Unix())).Abs() }
-
-// dead keeps a claim for as long as it is the proof against some process.
-func (r *reading) dead(name string, e Entry, st unix.Stat_t, claim bool) {
-	if e.Version > version {
-		return
-	}
-	if claim && e.Scope.Boot == proc.Here().Boot {
-		e.Note = r.note(e)
-		if !e.Scope.Local() && len(e.Note.Processes) > 0 && age(st) < foreignAge {
-			return
-		}
-		if e.Remains = remains(e); len(e.Remains) > 0 && st.Mode&0o022 == 0 {
-			// An unlocked copy of a live job's record proves nothing.
-			if !e.Keeper.Alive() && !e.Launcher.Alive() {
-				r.Abandoned = append(r.Abandoned, e)
-			}
-			return
-		}
-	}
-	if r.err == nil && removable(st) {
-		r.dir.remove(notePrefix+e.key, bellPrefix+e.key, name)
-	}
-}
-
-func remains(e Entry) []proc.Stat {
-	if !e.Scope.Local() || e.Note.Version != version {
-		return nil
-	}
-	return slices.DeleteFunc(proc.Living(e.Note.Processes), func(p proc.Stat) bool {
-		uid, ok := proc.Owner(p.PID)
-		return !ok || uid != e.User
-	})
-}
-
-func removable(st unix.Stat_t) bool { return int(st.Uid) == os.Geteuid() || os.Geteuid() == 0 }
-
 // turns finds the first free number after the last live claim's.
 func (r *reading) turns(names []string) {
 	taken := map[uint64]bool{}
@@ -287,65 +244,4 @@ func (r *reading) turns(names []string) {
 	for r.nextTurn %= 1 << 47; taken[r.nextTurn]; {
 		r.nextTurn++
 	}
-}
-
-// others reads when users were served, and removes what killed launchers left.
-func (r *reading) others(names []string) {
-	for _, name := range names {
-		kind, key, _ := strings.Cut(name, ".")
-		switch kind + "." {
-		case servedPrefix:
-			if st, ok := r.dir.stat(name); ok && strconv.Itoa(int(st.Uid)) == key {
-				r.served[int(st.Uid)] = time.Unix(st.Mtim.Unix())
-			}
-		case notePrefix, bellPrefix, draftPrefix:
-			if r.keys[key] {
-				continue
-			}
-			if st, ok := r.dir.stat(name); ok && removable(st) && age(st) > scrapAge {
-				r.dir.remove(name)
-			}
-		}
-	}
-}
-
-// Leftovers returns the processes that are proven to remain of an abandoned
-// job: those recorded, and their descendants.
-func (e Entry) Leftovers() []proc.ID {
-	var ids []proc.ID
-	for _, p := range append(proc.Descendants(e.Remains, nil), e.Remains...) {
-		ids = append(ids, p.ID)
-	}
-	return ids
-}
-
-// Launches reports whether a record's launcher can be signalled on its word: it
-// is that very process, and it has a record of this job open for writing.
-func (l *Ledger) Launches(e Entry) bool {
-	s, ok := e.Launcher.Stat()
-	if !ok || e.Version != version || !e.Scope.Local() {
-		return false
-	}
-	if proc.HasOpen(s, e.inode) {
-		return true
-	}
-	// It may have left the queue for a claim since e was read.
-	now, found := l.find(e)
-	return found && now.Launcher == e.Launcher && proc.HasOpen(s, now.inode)
-}
-
-// Lists reports whether the job still has a live record.
-func (l *Ledger) Lists(e Entry) bool {
-	_, found := l.find(e)
-	return found
-}
-
-func (l *Ledger) find(e Entry) (Entry, bool) {
-	state, _ := l.Read()
-	for _, now := range slices.Concat(state.Jobs, state.Queue) {
-		if now.ID == e.ID && now.User == e.User {
-			return now, true
-		}
-	}
-	return Entry{}, false
 }
