@@ -14,7 +14,7 @@ GO_TEST = go test -trimpath -count=1
 # Property tests draw the same cases each time. 0 draws new ones.
 export RAPID_SEED ?= 1
 
-SOAK_JOBS ?= 5000
+SOAK_JOBS ?= 7000
 SOAK_SEED ?= 1
 
 .PHONY: build sim demo test test-slurm soak bench lint clean
