@@ -169,6 +169,7 @@ func (c Check) judgeMemory(v *Verdict, before, g placement.GPU, foreign bool) {
 	working := func(p placement.Process) bool { return !p.Resident && (byTotal || neighbour(p)) }
 	shared := before.Used > before.Overhead+before.Held(func(p placement.Process) bool { return p.Resident }) ||
 		!byTotal && slices.ContainsFunc(g.Processes, working)
+	doubtful := slices.IndexFunc(g.Processes, func(p placement.Process) bool { return !neighbour(p) })
 	switch {
 	case rise > tolerance(g, byTotal) && shared:
 		v.add(Unverified, briefly, fmt.Sprintf("%s has %s more in use than at launch that no live process is listed for; it has other users", name, text.Bytes(rise)))
@@ -176,6 +177,10 @@ func (c Check) judgeMemory(v *Verdict, before, g placement.GPU, foreign bool) {
 		v.add(Unverified, toDeadline, fmt.Sprintf("%s has %s more in use than at launch that cannot be tied to any process", name, text.Bytes(rise)))
 	case byTotal:
 		v.add(Freed, noWait, "judged by the total of "+name+" alone")
+	// The tolerance is for the driver's own use, and excuses no entry.
+	case doubtful >= 0:
+		p := g.Processes[doubtful]
+		v.add(Unverified, briefly, fmt.Sprintf("%s charges %s to process %d, which may have been the job's", name, amount(p.Bytes), p.PID))
 	}
 }
 

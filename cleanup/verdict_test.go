@@ -21,6 +21,13 @@ func TestJudge(t *testing.T) {
 	}
 	foreign := holding(self.PID)
 	foreign.ForeignPIDs = true
+	little := func(pid int) placement.Snapshot {
+		s := holding(pid)
+		s.GPUs[0].Used, s.GPUs[0].Processes[0].Bytes = gib/32, gib/32
+		return s
+	}
+	unlisted := holding(dead)
+	unlisted.GPUs[0].Processes = nil
 
 	for name, c := range map[string]struct {
 		check Check
@@ -33,6 +40,8 @@ func TestJudge(t *testing.T) {
 		"a live neighbour":                  {Check{}, holding(self.PID), Freed},
 		"its PID was charged before it ran": {Check{Before: holding(dead), Processes: []ProcessID{{PID: dead}}}, holding(dead), Unverified},
 		"a dead process nobody saw":         {Check{}, holding(dead), Unverified},
+		"a reused PID holds little":         {Check{Processes: []ProcessID{earlier}}, little(self.PID), Unverified},
+		"other memory left meanwhile":       {Check{Before: unlisted}, holding(dead), Unverified},
 		"a dead neighbour":                  {Check{Neighbours: []int{dead}}, holding(dead), Freed},
 		"a host PID equals the job's":       {Check{Processes: []ProcessID{self.ID}}, foreign, Unverified},
 		"a survivor holds no memory":        {Check{Survivors: []ProcessID{self.ID}}, holding(0), Held},

@@ -115,6 +115,9 @@ type Result struct {
 	Kept      []Process // spared by Keep
 	// Reaped are the PIDs of the last orphans to end, by themselves or not.
 	Reaped []int
+	// KeeperLost means that the keeper was killed. Reaped then lacks the orphans
+	// that ended before it.
+	KeeperLost bool
 	// Doubtful are orphans that the caller adopted when the keeper was killed,
 	// and left alone because they may descend from its own children.
 	Doubtful []Process

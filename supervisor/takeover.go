@@ -46,7 +46,7 @@ func (j *Job) takeOver() {
 	} else if !proc.IsChild(t.top) {
 		t.gone = true
 	}
-	t.out.Cause, t.killAt = j.cause, j.killAt
+	t.out.Cause, t.out.KeeperLost, t.killAt = j.cause, true, j.killAt
 	j.tree = t
 	if j.failure == nil {
 		j.notify(Event{Kind: KeeperLost})

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -139,50 +138,10 @@ func sayVerdict(line string, v cleanup.Verdict) {
 	}
 }
 
-// qualify adds to a good verdict what may be the job's though it is not proven.
-func (r *run) qualify(v *cleanup.Verdict, result supervisor.Result) {
-	if v.Outcome == cleanup.Freed && len(result.Doubtful) > 0 {
-		v.Outcome = cleanup.Unverified
-		v.Reasons = []string{"left alone for lack of proof that they are the job's: " + listProcesses(result.Doubtful)}
-	}
-	if v.Outcome == cleanup.Freed && !v.After.ForeignPIDs {
-		r.mentionNewcomers(v)
-	}
-}
-
 func listProcesses(processes []supervisor.Process) string {
 	var names []string
 	for _, p := range processes {
 		names = append(names, fmt.Sprintf("%s (%d)", p.Name, p.ID.PID))
 	}
 	return text.List(names, 5)
-}
-
-// mentionNewcomers adds to the verdict the processes that came to the job's GPUs
-// from outside it and may be its work: those of a daemon that it called on.
-func (r *run) mentionNewcomers(v *cleanup.Verdict) {
-	var arrivals placement.Snapshot
-	for _, before := range r.choice.GPUs {
-		g, _ := v.After.Find(before.UUID)
-		g.Processes = slices.DeleteFunc(slices.Clone(g.Processes), func(p placement.Process) bool {
-			return p.Resident || slices.ContainsFunc(before.Processes, func(q placement.Process) bool { return q.PID == p.PID })
-		})
-		arrivals.GPUs = append(arrivals.GPUs, g)
-	}
-	_, _, delegates := delegation(r.command)
-	holders := slices.DeleteFunc(cleanup.Listed(arrivals), func(h cleanup.Holder) bool { return !delegates && h.User != os.Geteuid() })
-	if len(holders) > 0 {
-		state, _ := r.ledger.Read()
-		for _, c := range state.Claims(arrivals) {
-			holders = slices.DeleteFunc(holders, func(h cleanup.Holder) bool { return slices.Contains(c.PIDs, h.ID.PID) })
-		}
-	}
-	for _, h := range holders {
-		if delegates || h.ID.Alive() {
-			v.Reasons = append(v.Reasons, fmt.Sprintf("process %d, outside the job, took %s meanwhile", h.ID.PID, text.Bytes(h.Bytes())))
-		}
-	}
-	if delegates && len(holders) > 0 {
-		v.Outcome = cleanup.Unverified
-	}
 }

@@ -78,6 +78,18 @@ func TestANeighbourThatLeavesDoesNotHideALeak(t *testing.T) {
 	p.Wait().Exits(0).Says("unverified: .*it has other users")
 }
 
+func TestWithoutItsKeeperAJobCannotRuleOutANewcomer(t *testing.T) {
+	m := machine(t, card)
+	p := m.Start("gpurun simjob ready top hold")
+	m.PID("top")
+	newcomer := m.Start("simjob alloc 4G ready came hold")
+	m.PID("came")
+	keeper, _ := p.FindChild("job-keeper")
+	rig.Must(t, keeper.Signal(syscall.SIGKILL))
+	p.Wait().Says(fmt.Sprintf("unverified: .*4 GiB charged to process %d may be the job's", newcomer.PID))
+	equal(t, "the newcomer lives", newcomer.Running(), true)
+}
+
 func TestWorkUnderADaemonIsNamedAndSpared(t *testing.T) {
 	m := machine(t, card)
 	server := m.Start("simjob await request alloc 4G ready served hold")
