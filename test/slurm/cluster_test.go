@@ -55,9 +55,12 @@ func (c cluster) up(prefix string, settings []string) {
 	rig.Must(c.T, os.Chmod(c.Dir, os.ModeSticky|0o777))
 	settings = append(settings, fmt.Sprint("FirstJobId=", firstJob.Add(100)))
 	c.T.Cleanup(func() {
-		if _ = c.Command(c.script + "down " + c.Path("c")).Run(); c.T.Failed() {
-			c.T.Log("the hooks said:\n" + c.Read("hooks"))
+		if c.T.Failed() {
+			for _, log := range []string{"hooks", "c/log/slurmctld.log", "c/log/n1.log", "c/log/n2.log"} {
+				c.T.Logf("%s:\n%s", log, c.Read(log))
+			}
 		}
+		_ = c.Command(c.script + "down " + c.Path("c")).Run()
 	})
 	c.Run(prefix + c.script + "up " + c.Path("c") + " " + strings.Join(settings, " ")).Exits(0)
 }

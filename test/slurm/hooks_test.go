@@ -93,14 +93,18 @@ func TestDryRun(t *testing.T) {
 func TestCancelAndRequeue(t *testing.T) {
 	c := newCluster(t, "--drain")
 	id := c.submit("-w n1 --gres=gpu:1", "exec simjob daemon [ mark leak setsid ignore TERM alloc-on 2 4G ready worker hold ] hold")
-	for run, end := range []string{"scontrol requeue ", "scancel "} {
-		c.Ready("worker", run+1)
-		c.admin(end + id).Exits(0)
-		c.Await("the epilog", func() bool { return strings.Count(c.Read("hooks"), "clean; ended pid") == run+1 })
+	end := func(run int, command string) {
+		c.Ready("worker", run)
+		c.admin(command + id).Exits(0)
+		c.Await("the epilog", func() bool { return strings.Count(c.Read("hooks"), "clean; ended pid") == run })
 		equal(t, "the worker lives", c.Lives("leak"), false)
 		equal(t, "drained", c.drained("n1"), "")
-		c.admin("scontrol update StartTime=now JobId=" + id)
 	}
+	end(1, "scontrol requeue ")
+	// Slurm would wait two minutes. "now" is too soon: slurmd refuses a credential
+	// made in the second in which it revoked the job's last one.
+	c.admin("scontrol update StartTime=now+1 JobId=" + id).Exits(0)
+	end(2, "scancel ")
 }
 
 func TestTwoNodesAndAnEpilogWithNoProlog(t *testing.T) {
