@@ -21,8 +21,11 @@ func (r *run) queue(ctx context.Context, a attempt, refusal error) (attempt, err
 		waiting, cancel = context.WithDeadline(ctx, r.arrived.Add(r.waitTimeout))
 		defer cancel()
 	}
-	if waiting.Err() != nil {
+	if r.waitTimeout == 0 {
 		return a, refusal
+	}
+	if waiting.Err() != nil {
+		return a, r.gaveUp(refusal)
 	}
 	ticket := r.ledger.Enqueue(a.snapshot, a.applicant)
 	defer ticket.Leave()
@@ -48,13 +51,17 @@ func (r *run) queue(ctx context.Context, a attempt, refusal error) (attempt, err
 		r.dropKeeper()
 		line.moved(a.Place)
 		if err := ticket.Wait(waiting, source, line.moved); errors.Is(err, context.DeadlineExceeded) {
-			return a, fmt.Errorf("gave up after waiting %s: %w", text.Duration(r.waitTimeout), refusal)
+			return a, r.gaveUp(refusal)
 		} else if err != nil {
 			return a, err
 		}
 		a, refusal = r.try(ctx, driver.Normal)
 	}
 	return a, refusal
+}
+
+func (r *run) gaveUp(refusal error) error {
+	return fmt.Errorf("gave up after waiting %s: %w", text.Duration(r.waitTimeout), refusal)
 }
 
 // progress shows a waiter's place: as one live line on a terminal, and otherwise

@@ -99,6 +99,11 @@ func TestLeavingTheQueue(t *testing.T) {
 	equal(t, "ran", m.Exists("ran"), false)
 }
 
+func TestAWaitThatRunsOutWhileTheDriverStarts(t *testing.T) {
+	m := machine(t, "start-cost 300ms\n"+card+" used=20G")
+	m.Run("gpurun -m 6G --wait-timeout 0.1 true").Exits(75).Says("gave up after waiting 0.1s")
+}
+
 func TestWaitersInOtherContainersAreServed(t *testing.T) {
 	m := machine(t, card+" used=20G")
 	other := rig.New(t, card+" used=20G uuid=GPU-ab").With("GPURUN_STATE_DIR=" + m.Path("state"))
