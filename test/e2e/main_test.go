@@ -47,6 +47,12 @@ func stopped(pid int) bool {
 	return err == nil && s.Stopped()
 }
 
+// asleep is more than not stopped: no stop is on its way either.
+func asleep(pid int) bool {
+	s, err := proc.ReadStat(pid)
+	return err == nil && s.State == 'S'
+}
+
 func signal(pid int, s syscall.Signal) { _ = rig.Identify(pid).Signal(s) }
 
 func lines(m *rig.Machine, name string) int { return strings.Count(m.Read(name), "\n") }

@@ -183,7 +183,8 @@ func TestTerminalCtrlZ(t *testing.T) {
 		m.PID("reader")
 		front := rig.Parent(rig.Parent(top))
 		for range 2 {
-			m.Await("the job to have the terminal", func() bool { return term.Foreground() == top && !stopped(top) })
+			// The SIGCONT that follows the terminal would discard an earlier Ctrl-Z.
+			m.Await("the job to read the terminal", func() bool { return term.Foreground() == top && asleep(top) })
 			term.Type(rig.CtrlZ)
 			term.Expect("stays held")
 			m.Await("both to stop", func() bool { return stopped(top) && stopped(front) })
