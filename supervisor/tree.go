@@ -32,6 +32,7 @@ type tree struct {
 	tell func(news)
 
 	stopped                         bool
+	groupStop                       unix.Signal // the group got it, and has not been continued
 	limitAt, askAt, killAt, quitsAt time.Time
 	sweep                           sweep
 	out                             outcome
@@ -72,10 +73,20 @@ func (t *tree) obey(o order) {
 
 func isStop(s unix.Signal) bool { return s == unix.SIGTSTP || s == unix.SIGTTIN || s == unix.SIGTTOU }
 
-// groupSignalled reports a stop when no top process is left to show it.
+// groupSignalled tells nothing itself: it may run inside tell, ahead of the news
+// that the top process has ended.
 func (t *tree) groupSignalled(s unix.Signal) {
-	if t.gone && isStop(s) {
-		t.stopped = true
+	if isStop(s) {
+		t.groupStop = s
+	} else if s == unix.SIGCONT {
+		t.groupStop = 0
+	}
+}
+
+// showGroupStop reports a stop when no top process is left to show it.
+func (t *tree) showGroupStop() {
+	if s := t.groupStop; t.gone && s != 0 {
+		t.groupStop, t.stopped = 0, true
 		t.tell(news{Stopped: s})
 	}
 }
@@ -121,6 +132,7 @@ func (t *tree) step() (next time.Time, done bool) {
 	if _, childless := t.reap(); childless {
 		return next, true
 	}
+	t.showGroupStop()
 	now := time.Now()
 	if t.killAt.IsZero() {
 		switch {
@@ -183,6 +195,11 @@ func (t *tree) topChanged(status unix.WaitStatus, ended bool) {
 	}
 	if ended {
 		t.setStatus(status)
+		// The caller runs on, so no shell would continue the rest of the group.
+		if t.groupStop != 0 {
+			t.groupStop = 0
+			t.signalGroup(unix.SIGCONT)
+		}
 		t.tell(news{Exited: &status})
 	}
 	t.wake()

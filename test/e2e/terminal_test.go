@@ -396,6 +396,20 @@ func TestTerminalCtrlZWhileWaitingForChildren(t *testing.T) {
 	})
 }
 
+func TestTerminalCtrlZThatOnlyTheChildrenObeyed(t *testing.T) {
+	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
+		term.Enter("gpurun --wait-children simjob fork [ ready child await go ] ignore TSTP ready top await go")
+		m.PID("top")
+		child := m.PID("child")
+		term.Type(rig.CtrlZ)
+		m.Await("the child to stop", func() bool { return stopped(child) })
+		m.Write("go", "")
+		// Which one depends on what the keeper sees first. Both free the terminal.
+		term.Expect("exit 0 after|Stopped")
+		shellWorks(term)
+	})
+}
+
 func TestTerminalASuspendedJobThatEndsReleasesItsGPU(t *testing.T) {
 	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
 		term.Enter("gpurun -x simjob ready top hold")

@@ -29,7 +29,7 @@ static int signal_argument(void) {
 	static const struct { const char *name; int number; } known[] = {
 		{"HUP", SIGHUP}, {"INT", SIGINT}, {"QUIT", SIGQUIT}, {"KILL", SIGKILL}, {"SEGV", SIGSEGV}, {"ABRT", SIGABRT},
 		{"TERM", SIGTERM}, {"USR1", SIGUSR1}, {"USR2", SIGUSR2}, {"STOP", SIGSTOP}, {"CONT", SIGCONT},
-		{"WINCH", SIGWINCH},
+		{"TSTP", SIGTSTP}, {"WINCH", SIGWINCH},
 	};
 	const char *name = argument();
 	for (size_t i = 0; i < sizeof known / sizeof *known; i++)
