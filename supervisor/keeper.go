@@ -172,13 +172,16 @@ func (k *keeper) takeOrders() {
 func (k *keeper) relaySignals() bool {
 	events := k.signals.Pending()
 	for _, e := range events {
-		if isStop(e.Signal) && e.Sender != os.Getpid() {
+		if e.Sender == os.Getpid() {
+			continue
+		}
+		if isStop(e.Signal) {
 			k.conn.Offer(news{GroupStop: true})
 		}
 		if e.Terminal {
 			k.conn.Offer(news{Terminal: e.Signal})
-			k.tree.groupSignalled(e.Signal)
 		}
+		k.tree.groupSignalled(e.Signal)
 	}
 	return len(events) > 0
 }

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"errors"
+	"slices"
 	"syscall"
 	"time"
 
@@ -32,7 +33,7 @@ type tree struct {
 	tell func(news)
 
 	stopped                         bool
-	groupStop                       unix.Signal // the group got it, and has not been continued
+	control                         unix.Signal // the group's last stop or SIGCONT, until it is shown
 	limitAt, askAt, killAt, quitsAt time.Time
 	sweep                           sweep
 	out                             outcome
@@ -76,24 +77,42 @@ func isStop(s unix.Signal) bool { return s == unix.SIGTSTP || s == unix.SIGTTIN 
 // groupSignalled tells nothing itself: it may run inside tell, ahead of the news
 // that the top process has ended.
 func (t *tree) groupSignalled(s unix.Signal) {
-	if isStop(s) {
-		t.groupStop = s
-	} else if s == unix.SIGCONT {
-		t.groupStop = 0
+	if isStop(s) || s == unix.SIGCONT {
+		t.control = s
 	}
 }
 
-// showGroupStop reports a stop when no top process is left to show it.
-func (t *tree) showGroupStop() {
-	if s := t.groupStop; t.gone && s != 0 {
-		t.groupStop, t.stopped = 0, true
-		t.tell(news{Stopped: s})
+// showControl reports a stop, or its end, when no top process is left to show it.
+func (t *tree) showControl() {
+	s := t.control
+	if !t.gone || s == 0 {
+		return
+	}
+	if t.control = 0; s == unix.SIGCONT {
+		t.wake()
+		return
+	}
+	t.stopped = true
+	t.tell(news{Stopped: s})
+}
+
+// settleStop deals with a stop that outlasted the top process. It stands only if
+// the caller has yet to stop for it. Otherwise no shell would continue the group.
+func (t *tree) settleStop() {
+	if !isStop(t.control) {
+		return
+	}
+	obeyed := func(p proc.Stat) bool { return p.Group == t.top && p.Stopped() }
+	if t.stopped || !t.WaitChildren || !t.killAt.IsZero() || !slices.ContainsFunc(t.everyone(), obeyed) {
+		t.control = 0
+		t.signalGroup(unix.SIGCONT)
 	}
 }
 
 func (t *tree) signalGroup(s unix.Signal) {
-	// The group's number is safe from reuse only while its leader is unreaped.
-	if !t.gone {
+	// The group's number is safe from reuse only while its leader is unreaped, or
+	// we are in it. Kept processes stop with the group, so SIGCONT is for them too.
+	if !t.gone || s == unix.SIGCONT && unix.Getpgrp() == t.top {
 		_ = unix.Kill(-t.top, s)
 		return
 	}
@@ -132,7 +151,7 @@ func (t *tree) step() (next time.Time, done bool) {
 	if _, childless := t.reap(); childless {
 		return next, true
 	}
-	t.showGroupStop()
+	t.showControl()
 	now := time.Now()
 	if t.killAt.IsZero() {
 		switch {
@@ -195,11 +214,7 @@ func (t *tree) topChanged(status unix.WaitStatus, ended bool) {
 	}
 	if ended {
 		t.setStatus(status)
-		// The caller runs on, so no shell would continue the rest of the group.
-		if t.groupStop != 0 {
-			t.groupStop = 0
-			t.signalGroup(unix.SIGCONT)
-		}
+		t.settleStop()
 		t.tell(news{Exited: &status})
 	}
 	t.wake()

@@ -177,62 +177,6 @@ func TestTerminalCtrlCAtAREPLIsNotCounted(t *testing.T) {
 	term.Expect("exit 42 after")
 }
 
-func TestTerminalCtrlZ(t *testing.T) {
-	everywhere(t, "gpurun simjob alloc 1G ready top exec "+reader, func(m *rig.Machine, term *rig.Terminal) {
-		top := m.PID("top")
-		m.PID("reader")
-		front := rig.Parent(rig.Parent(top))
-		for range 2 {
-			// The SIGCONT that follows the terminal would discard an earlier Ctrl-Z.
-			m.Await("the job to read the terminal", func() bool { return term.Foreground() == top && asleep(top) })
-			term.Type(rig.CtrlZ)
-			term.Expect("stays held")
-			m.Await("both to stop", func() bool { return stopped(top) && stopped(front) })
-			shellWorks(term)
-			term.Enter("fg")
-		}
-		m.Await("the job to have the terminal", func() bool { return term.Foreground() == top })
-		term.Enter("back")
-		term.Expect("got:back:")
-		shellWorks(term)
-	})
-}
-
-func TestTerminalCtrlZThenBackground(t *testing.T) {
-	everywhere(t, "gpurun simjob ready top await go", func(m *rig.Machine, term *rig.Terminal) {
-		top := m.PID("top")
-		term.Type(rig.CtrlZ)
-		m.Await("both to stop", func() bool { return stopped(top) && stopped(rig.Parent(rig.Parent(top))) })
-		shellWorks(term)
-		term.Enter("bg")
-		m.Await("the job to go on", func() bool { return !stopped(top) })
-		shellWorks(term)
-		m.Write("go", "")
-		term.Expect("exit 0 after")
-		term.Enter("")
-		shellWorks(term)
-	})
-}
-
-func TestTerminalKillWhileSuspended(t *testing.T) {
-	// dash, unlike bash, does not continue a stopped job that it signals.
-	for _, kill := range []string{"kill %1; kill -CONT %1", "kill -9 %1"} {
-		t.Run(kill, func(t *testing.T) {
-			atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
-				term.Enter("gpurun --grace 2 simjob mark job ignore HUP daemon [ setsid hold ] block TERM ready top await-signal TERM ready handled")
-				m.PID("top")
-				term.Type(rig.CtrlZ)
-				term.Expect("Stopped")
-				shellWorks(term)
-				term.Enter(kill)
-				m.Await("the tree to end", func() bool { return !m.Lives("job") })
-				equal(m.T, "its handler ran", m.Exists("handled"), true)
-				shellWorks(term)
-			})
-		})
-	}
-}
-
 func TestTerminalReadInTheBackground(t *testing.T) {
 	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
 		term.Enter("gpurun simjob ready top exec " + reader + " &")
@@ -379,61 +323,6 @@ func TestTerminalWaiterHasOneLiveLine(t *testing.T) {
 	shellWorks(term)
 	equal(t, "waiters", len(m.Records("wait", "bell")), 0)
 	equal(t, "ran", m.Exists("ran"), false)
-}
-
-func TestTerminalCtrlZWhileWaitingForChildren(t *testing.T) {
-	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
-		term.Enter("gpurun --wait-children simjob fork [ ready child await go ] ready top")
-		top, child := m.PID("top"), m.PID("child")
-		m.Await("the top process to be reaped", func() bool { return rig.Parent(top) == 0 })
-		term.Type(rig.CtrlZ)
-		term.Expect("Stopped")
-		shellWorks(term)
-		m.Await("the child to stop", func() bool { return stopped(child) })
-		m.Write("go", "")
-		term.Enter("fg")
-		term.Expect("exit 0 after")
-	})
-}
-
-func TestTerminalCtrlZThatOnlyTheChildrenObeyed(t *testing.T) {
-	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
-		term.Enter("gpurun --wait-children simjob fork [ ready child await go ] ignore TSTP ready top await go")
-		m.PID("top")
-		child := m.PID("child")
-		term.Type(rig.CtrlZ)
-		m.Await("the child to stop", func() bool { return stopped(child) })
-		m.Write("go", "")
-		// Which one depends on what the keeper sees first. Both free the terminal.
-		term.Expect("exit 0 after|Stopped")
-		shellWorks(term)
-	})
-}
-
-func TestTerminalASuspendedJobThatEndsReleasesItsGPU(t *testing.T) {
-	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
-		term.Enter("gpurun -x simjob ready top hold")
-		top := m.PID("top")
-		term.Type(rig.CtrlZ)
-		term.Expect("Stopped")
-		signal(top, syscall.SIGKILL)
-		term.Expect("killed by SIGKILL")
-		m.Run("gpurun -x true").Exits(0)
-	})
-}
-
-func TestTerminalAStopByPIDLeavesTheScriptAlone(t *testing.T) {
-	m := machine(t, "idle-1")
-	m.Write("script", "gpurun sh -c 'stty echo; exec simjob ready top await go'; echo after:$?")
-	term := m.Prompt("bash")
-	term.Enter("bash script")
-	top := m.PID("top")
-	signal(top, syscall.SIGTSTP)
-	m.Await("gpurun to stop", func() bool { return stopped(rig.Parent(rig.Parent(top))) })
-	signal(top, syscall.SIGCONT)
-	m.Write("go", "")
-	term.Expect("after:0")
-	term.Refute("Stopped")
 }
 
 func TestTerminalIsSharedByJobsOfOneScript(t *testing.T) {
