@@ -24,6 +24,8 @@ const (
 	maxDoubts = 8
 )
 
+var errOldReading = errors.New("the reading is too old")
+
 // An attempt is one look at the machine and the ledger.
 type attempt struct {
 	ledger.Answer
@@ -123,13 +125,14 @@ func (r *run) try(ctx context.Context, depth driver.Depth) (a attempt, err error
 		if r.claim = a.Claim; errors.Is(err, ledger.ErrStale) {
 			continue
 		}
-		current, readErr := r.stillTrue(ctx, a, reading, depth)
-		if readErr != nil {
-			r.withdraw()
-			return a, readErr
-		}
-		if doubts++; current || doubts == maxDoubts {
+		doubts++
+		doubt := r.doubt(ctx, a, reading, depth)
+		if doubt == nil || errors.Is(doubt, errOldReading) && doubts == maxDoubts {
 			break
+		}
+		if _, full := errors.AsType[*placement.Refusal](doubt); !full && !errors.Is(doubt, errOldReading) || doubts == maxDoubts {
+			r.withdraw()
+			return a, doubt
 		}
 	}
 	if a.Unusable != nil && a.applicant.Request.Exclusive && len(r.command) > 0 {
@@ -141,18 +144,29 @@ func (r *run) try(ctx context.Context, depth driver.Depth) (a attempt, err error
 	return a, err
 }
 
-// stillTrue reports whether the reading behind an attempt may be acted on. After a
+// doubt says why the reading behind an attempt may not be acted on. After a
 // suspension the card may have filled, and a promise of room is always checked.
-func (r *run) stillTrue(ctx context.Context, a attempt, reading driver.Reading, depth driver.Depth) (bool, error) {
-	if request := a.applicant.Request; a.Claim == nil || !request.Reserve && !request.Exclusive {
-		return reading.Age() <= staleAfter, nil
+func (r *run) doubt(ctx context.Context, a attempt, reading driver.Reading, depth driver.Depth) error {
+	age := reading.Age()
+	if request := a.applicant.Request; a.Claim != nil && (request.Reserve || request.Exclusive) {
+		query := driver.Query{Depth: depth}
+		for _, g := range a.Choice.GPUs {
+			query.Only = append(query.Only, g.Index)
+		}
+		again, err := r.read(ctx, query)
+		if err != nil {
+			return err
+		}
+		if err := a.applicant.Recheck(a.Answer, again.Snapshot); err != nil {
+			return err
+		}
+		// The time that a slow driver takes is no reason to ask it again.
+		age = max(age, again.Age())
 	}
-	query := driver.Query{Depth: depth}
-	for _, g := range a.Choice.GPUs {
-		query.Only = append(query.Only, g.Index)
+	if age > staleAfter {
+		return errOldReading
 	}
-	again, err := r.read(ctx, query)
-	return err == nil && reading.Age() <= staleAfter && a.applicant.Fits(a.Answer, again.Snapshot), err
+	return nil
 }
 
 // warmUp does, while the driver starts, what would otherwise delay the job.

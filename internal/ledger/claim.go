@@ -105,7 +105,7 @@ func (l *Ledger) Try(snapshot placement.Snapshot, a Applicant) (Answer, error) {
 			answer.beside = state
 		}
 		answer.beside.Jobs = slices.DeleteFunc(slices.Clone(answer.beside.Jobs), func(e Entry) bool { return e.ID == a.ID })
-		if answer.hasNewRival() && !a.Fits(answer, snapshot) {
+		if answer.hasNewRival() && a.Recheck(answer, snapshot) != nil {
 			claim.Release()
 			return answer, ErrStale
 		}
@@ -140,15 +140,15 @@ func (a Answer) hasNewRival() bool {
 	})
 }
 
-// Fits reports whether the GPUs that were claimed have room, by a snapshot, beside
+// Recheck refuses unless the GPUs that were claimed have room, by a snapshot, beside
 // the other claims. Only a snapshot taken after Try misses nothing: between an
 // earlier one and the claim, a job may have allocated, died and dropped its own
 // claim, while the driver has yet to release its memory.
-func (a Applicant) Fits(answer Answer, snapshot placement.Snapshot) bool {
+func (a Applicant) Recheck(answer Answer, snapshot placement.Snapshot) error {
 	r := a.Request
 	r.Among, r.Within = placement.UUIDs(answer.Choice.GPUs), answer.beside.line(a.Slurm, r.Within).within
 	_, err := placement.Choose(snapshot, answer.beside.claims(snapshot, a.Slurm), r)
-	return err == nil
+	return err
 }
 
 func markServed(d dir) {

@@ -127,6 +127,21 @@ func TestALauncherThatWasSuspendedLooksAgain(t *testing.T) {
 	}
 }
 
+func TestASlowDriverIsNotAskedOverAndOver(t *testing.T) {
+	calls := func(m *rig.Machine) int {
+		m.Write("calls", "")
+		m.Run("gpurun -x cp calls before").Exits(0)
+		return len(m.Read("before"))
+	}
+	m := machine(t, card)
+	usual := calls(m)
+	// One reading now takes longer than a reading stays fresh.
+	m.Set("call-cost 500ms\n" + card)
+	if slow := calls(m); slow > 3*usual {
+		t.Fatalf("%d calls before the job, and %d with a quick driver", slow, usual)
+	}
+}
+
 func TestNestedJobsQueueInsideTheirParent(t *testing.T) {
 	m := machine(t, "idle-4")
 	m.Write("sweep", "simjob ready parent await start; for i in 1 2 3 4 5; do gpurun -w "+tell+"ready up await go & done; wait")
