@@ -12,12 +12,16 @@ import (
 )
 
 // qualify adds to a good verdict what may be the job's though it is not proven.
-func (r *run) qualify(v *cleanup.Verdict, result supervisor.Result) {
+func (r *run) qualify(v *cleanup.Verdict, result supervisor.Result, touched []string) {
 	if v.Outcome != cleanup.Freed {
 		return
 	}
 	doubt := func(reason string) { v.Outcome, v.Reasons = cleanup.Unverified, []string{reason} }
-	arrivals := r.arrivals(v.After)
+	cards := placement.UUIDs(r.choice.GPUs)
+	if result.KeeperLost {
+		cards = touched
+	}
+	arrivals := r.arrivals(v.After, cards)
 	newcomers := cleanup.Listed(arrivals)
 	switch {
 	case len(result.Doubtful) > 0:
@@ -32,10 +36,11 @@ func (r *run) qualify(v *cleanup.Verdict, result supervisor.Result) {
 	}
 }
 
-// arrivals is the job's GPUs, with only the processes that came after its launch.
-func (r *run) arrivals(now placement.Snapshot) (s placement.Snapshot) {
-	for _, before := range r.choice.GPUs {
-		g, _ := now.Find(before.UUID)
+// arrivals is some GPUs, with only the processes that came after the job's launch.
+func (r *run) arrivals(now placement.Snapshot, uuids []string) (s placement.Snapshot) {
+	for _, uuid := range uuids {
+		before, _ := r.before.Find(uuid)
+		g, _ := now.Find(uuid)
 		g.Processes = slices.DeleteFunc(slices.Clone(g.Processes), func(p placement.Process) bool {
 			return p.Resident || slices.ContainsFunc(before.Processes, func(q placement.Process) bool { return q.PID == p.PID })
 		})

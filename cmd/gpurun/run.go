@@ -94,7 +94,7 @@ func (r *run) runJob() (exit, error) {
 
 	verdict := r.verify(ctx, result, monitor)
 	r.release(result)
-	r.qualify(&verdict, result)
+	r.qualify(&verdict, result, monitor.watcher.Touched)
 	return r.sumUp(ending{began, lasted, result, verdict, monitor})
 }
 

@@ -79,15 +79,18 @@ func TestANeighbourThatLeavesDoesNotHideALeak(t *testing.T) {
 }
 
 func TestWithoutItsKeeperAJobCannotRuleOutANewcomer(t *testing.T) {
-	m := machine(t, card)
-	p := m.Start("gpurun simjob ready top hold")
-	m.PID("top")
-	newcomer := m.Start("simjob alloc 4G ready came hold")
-	m.PID("came")
-	keeper, _ := p.FindChild("job-keeper")
-	rig.Must(t, keeper.Signal(syscall.SIGKILL))
-	p.Wait().Says(fmt.Sprintf("unverified: .*4 GiB charged to process %d may be the job's", newcomer.PID))
-	equal(t, "the newcomer lives", newcomer.Running(), true)
+	for name, gpu := range map[string]string{"on its GPU": "0", "on one that it strayed to": "1"} {
+		t.Run(name, func(t *testing.T) {
+			m := machine(t, card+" count=2")
+			p := m.Start("gpurun -d 0 simjob alloc-on 1 1G hold").Says("was not given")
+			newcomer := m.Start("simjob alloc-on " + gpu + " 4G ready came hold")
+			m.PID("came")
+			keeper, _ := p.FindChild("job-keeper")
+			rig.Must(t, keeper.Signal(syscall.SIGKILL))
+			p.Wait().Says(fmt.Sprintf("unverified: .*4 GiB charged to process %d may be the job's", newcomer.PID))
+			equal(t, "the newcomer lives", newcomer.Running(), true)
+		})
+	}
 }
 
 func TestWorkUnderADaemonIsNamedAndSpared(t *testing.T) {
