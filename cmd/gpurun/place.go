@@ -171,7 +171,8 @@ func (r *run) doubt(ctx context.Context, a attempt, reading driver.Reading, dept
 
 // warmUp does, while the driver starts, what would otherwise delay the job.
 var warmUp = sync.OnceFunc(func() {
-	spawn.ReserveThreads(4)
+	// Each goroutine in a system call takes a thread. Under stress five are needed.
+	spawn.ReserveThreads(8)
 	driver.Rehearse()
 	ledger.Rehearse()
 	rehearseReports()
