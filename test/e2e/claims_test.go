@@ -127,6 +127,23 @@ func TestALauncherThatWasSuspendedLooksAgain(t *testing.T) {
 	}
 }
 
+func TestACardThatFillsAfterEveryClaimIsRefused(t *testing.T) {
+	for _, options := range []string{"-m 20G", "-x"} {
+		t.Run(options, func(t *testing.T) {
+			m := machine(t, "gpu Card total=24G full-while=state/claim.*")
+			m.Run("gpurun " + options + " echo ran").Exits(75)
+			equal(t, "records left", len(m.Records("claim", "note", "turn")), 0)
+		})
+	}
+}
+
+func TestAWaiterOutlastsACardThatFillsAfterEveryClaim(t *testing.T) {
+	m := machine(t, "gpu Card total=24G full-while=state/claim.*")
+	p := m.Start("gpurun -w -m 20G true").Says("in line")
+	m.Set("gpu Card total=24G")
+	p.Wait().Exits(0)
+}
+
 func TestASlowDriverIsNotAskedOverAndOver(t *testing.T) {
 	calls := func(m *rig.Machine) int {
 		m.Write("calls", "")

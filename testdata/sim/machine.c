@@ -79,6 +79,7 @@ static void add_gpus(struct machine *m, char *line) {
 		else if (is(key, "fault")) copy(g.fault, value);
 		else if (is(key, "mode")) copy(g.mode, value);
 		else if (is(key, "memory")) copy(g.memory, value);
+		else if (is(key, "full-while")) copy(g.full_while, value);
 		else fail("unknown gpu setting", key);
 	}
 	while (count-- > 0) {

@@ -7,6 +7,7 @@
 #include "sim.h"
 #include <dirent.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -101,8 +102,18 @@ int memory_uses(const struct machine *m, const struct gpu *g, struct use *out, i
 	return n;
 }
 
+static bool exists(const struct machine *m, const char *name) {
+	char pattern[1200];
+	snprintf(pattern, sizeof pattern, "%s/%s", m->dir, name);
+	glob_t found;
+	if (glob(pattern, GLOB_NOSORT, NULL, &found)) return false;
+	globfree(&found);
+	return true;
+}
+
 long memory_used(const struct machine *m, const struct gpu *g, int instance) {
 	static struct use uses[MAX_USES];
+	if (*g->full_while && exists(m, g->full_while)) return g->total;
 	long used = instance ? 0 : g->used;
 	int n = memory_uses(m, g, uses, MAX_USES);
 	for (int i = 0; i < n; i++)

@@ -27,7 +27,7 @@ struct instance {
 };
 
 struct gpu {
-	char name[WORD], uuid[WORD], fault[WORD], mode[WORD], memory[WORD];
+	char name[WORD], uuid[WORD], fault[WORD], mode[WORD], memory[WORD], full_while[WORD];
 	long total, reserved, used, util, minor, bus, island, pcie_switch, numa, speed;
 	int instances, fixed_uses;
 	struct instance instance[MAX_MIG];
