@@ -17,23 +17,30 @@ func (r *run) qualify(v *cleanup.Verdict, result supervisor.Result, touched []st
 		return
 	}
 	doubt := func(reason string) { v.Outcome, v.Reasons = cleanup.Unverified, []string{reason} }
-	cards := placement.UUIDs(r.choice.GPUs)
+	arrivals := r.arrivals(v.After, placement.UUIDs(r.choice.GPUs))
+	var unrecorded []cleanup.Holder
 	if result.KeeperLost {
-		cards = touched
+		unrecorded = r.unrecorded(v.After, touched)
 	}
-	arrivals := r.arrivals(v.After, cards)
-	newcomers := cleanup.Listed(arrivals)
 	switch {
 	case len(result.Doubtful) > 0:
 		doubt("left alone for lack of proof that they are the job's: " + listProcesses(result.Doubtful))
 	case v.After.ForeignPIDs:
-	// A PID that only the keeper knew may be in use again, with the job's memory.
-	case result.KeeperLost && len(newcomers) > 0:
-		h := newcomers[0]
+	case len(unrecorded) > 0:
+		h := unrecorded[0]
 		doubt(fmt.Sprintf("without the keeper's record, the %s charged to process %d may be the job's", text.Bytes(h.Bytes()), h.ID.PID))
 	default:
-		r.mentionNewcomers(v, arrivals, newcomers)
+		r.mentionNewcomers(v, arrivals, cleanup.Listed(arrivals))
 	}
+}
+
+// unrecorded lists the holders that may be orphans known only to the keeper. On the
+// job's GPUs that is any newcomer, since the PID may be in use again. On the others
+// it is the dead.
+func (r *run) unrecorded(now placement.Snapshot, touched []string) []cleanup.Holder {
+	anywhere := cleanup.Listed(r.arrivals(now, placement.UUIDs(now.GPUs)))
+	dead := slices.DeleteFunc(anywhere, func(h cleanup.Holder) bool { return h.State != cleanup.Dead })
+	return append(cleanup.Listed(r.arrivals(now, touched)), dead...)
 }
 
 // arrivals is some GPUs, with only the processes that came after the job's launch.

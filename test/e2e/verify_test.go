@@ -93,6 +93,26 @@ func TestWithoutItsKeeperAJobCannotRuleOutANewcomer(t *testing.T) {
 	}
 }
 
+func TestWithoutItsKeeperAJobCannotRuleOutTheDeadOnOtherGPUs(t *testing.T) {
+	m := machine(t, "release-delay 500s\n"+card+" count=2")
+	p := m.Start("gpurun -d 0 simjob ready top hold")
+	m.PID("top")
+	// To gpurun this looks like an orphan of the job that no sample saw.
+	m.Run("simjob alloc-on 1 4G ready brief").Exits(0)
+	rig.Must(t, p.Child("job-keeper").Signal(syscall.SIGKILL))
+	p.Wait().Says(fmt.Sprintf("unverified: .*4 GiB charged to process %d may be the job's", m.PID("brief")))
+}
+
+func TestWithoutItsKeeperAJobIgnoresTheLivingOnOtherGPUs(t *testing.T) {
+	m := machine(t, card+" count=2")
+	p := m.Start("gpurun -d 0 simjob ready top hold")
+	m.PID("top")
+	m.Start("simjob alloc-on 1 4G ready came hold")
+	m.PID("came")
+	rig.Must(t, p.Child("job-keeper").Signal(syscall.SIGKILL))
+	p.Wait().Says("memory freed")
+}
+
 func TestWorkUnderADaemonIsNamedAndSpared(t *testing.T) {
 	m := machine(t, card)
 	server := m.Start("simjob await request alloc 4G ready served hold")
