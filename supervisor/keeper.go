@@ -124,6 +124,7 @@ func (k *keeper) supervise() {
 		}
 		k.await(next)
 	}
+	k.tree.releaseKept()
 	// A caller that stays stopped would keep its claim.
 	k.tree.wake()
 	for patience := time.Now().Add(wakePatience); !k.wakeAt.IsZero() && time.Now().Before(patience); {

@@ -97,6 +97,14 @@ func (t *tree) everyone() []proc.Stat {
 	return append(roots, proc.Descendants(roots, t.kept)...)
 }
 
+// withKept is everyone, and those that are kept.
+func (t *tree) withKept() []proc.Stat {
+	roots := slices.DeleteFunc(proc.Stats(slices.Compact(slices.Sorted(proc.OwnChildren()))), func(s proc.Stat) bool {
+		return s.Dead() || t.owns != nil && !t.owns(s)
+	})
+	return append(roots, proc.Descendants(roots, nil)...)
+}
+
 func (t *tree) note(stats ...proc.Stat) {
 	if t.sweep.noted == nil {
 		t.sweep.noted = map[proc.ID]bool{}

@@ -84,6 +84,7 @@ func (j *Job) ownership() func(proc.Stat) bool {
 }
 
 func (j *Job) finishTakeOver() {
+	j.tree.releaseKept()
 	j.tree.announce()
 	j.done = &j.tree.out
 	for _, p := range proc.Stats(slices.Compact(slices.Sorted(proc.OwnChildren()))) {

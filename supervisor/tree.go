@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"errors"
-	"slices"
 	"syscall"
 	"time"
 
@@ -32,8 +31,7 @@ type tree struct {
 	owns func(proc.Stat) bool
 	tell func(news)
 
-	stopped                         bool
-	control                         unix.Signal // the group's last stop or SIGCONT, until it is shown
+	stops
 	limitAt, askAt, killAt, quitsAt time.Time
 	sweep                           sweep
 	out                             outcome
@@ -72,53 +70,24 @@ func (t *tree) obey(o order) {
 	}
 }
 
-func isStop(s unix.Signal) bool { return s == unix.SIGTSTP || s == unix.SIGTTIN || s == unix.SIGTTOU }
-
-// groupSignalled tells nothing itself: it may run inside tell, ahead of the news
-// that the top process has ended.
-func (t *tree) groupSignalled(s unix.Signal) {
-	if isStop(s) || s == unix.SIGCONT {
-		t.control = s
-	}
-}
-
-// showControl reports a stop, or its end, when no top process is left to show it.
-func (t *tree) showControl() {
-	s := t.control
-	if !t.gone || s == 0 {
-		return
-	}
-	if t.control = 0; s == unix.SIGCONT {
-		t.wake()
-		return
-	}
-	t.stopped = true
-	t.tell(news{Stopped: s})
-}
-
-// settleStop deals with a stop that outlasted the top process. It stands only if
-// the caller has yet to stop for it. Otherwise no shell would continue the group.
-func (t *tree) settleStop() {
-	if !isStop(t.control) {
-		return
-	}
-	obeyed := func(p proc.Stat) bool { return p.Group == t.top && p.Stopped() }
-	if t.stopped || !t.WaitChildren || !t.killAt.IsZero() || !slices.ContainsFunc(t.everyone(), obeyed) {
-		t.control = 0
-		t.signalGroup(unix.SIGCONT)
-	}
-}
-
 func (t *tree) signalGroup(s unix.Signal) {
-	// The group's number is safe from reuse only while its leader is unreaped, or
-	// we are in it. Kept processes stop with the group, so SIGCONT is for them too.
-	if !t.gone || s == unix.SIGCONT && unix.Getpgrp() == t.top {
+	switch {
+	case t.top == 0:
+		// The job never started, and kill(0) would mean our own group.
+	case !t.gone || s == unix.SIGCONT && unix.Getpgrp() == t.top:
+		// The group's number is safe from reuse only while its leader is unreaped, or
+		// we are in it.
 		_ = unix.Kill(-t.top, s)
-		return
-	}
-	for _, p := range t.everyone() {
-		if p.Group == t.top {
-			_ = p.Signal(s)
+	default:
+		members := t.everyone
+		if s == unix.SIGCONT {
+			// Kept processes stop with the group.
+			members = t.withKept
+		}
+		for _, p := range members() {
+			if p.Group == t.top {
+				_ = p.Signal(s)
+			}
 		}
 	}
 }
@@ -202,6 +171,8 @@ func (t *tree) reap() (reaped int, childless bool) {
 		}
 		if pid == t.top && !t.gone {
 			t.topChanged(status, ended)
+		} else {
+			t.childChanged(pid, status)
 		}
 	}
 }
@@ -218,13 +189,6 @@ func (t *tree) topChanged(status unix.WaitStatus, ended bool) {
 		t.tell(news{Exited: &status})
 	}
 	t.wake()
-}
-
-func (t *tree) wake() {
-	if t.stopped {
-		t.stopped = false
-		t.tell(news{Resumed: true})
-	}
 }
 
 func (t *tree) setStatus(status unix.WaitStatus) {

@@ -174,3 +174,25 @@ func TestAProcessThatWillNotDie(t *testing.T) {
 	equal(t, "survivor", m.Report("r").Survivors[0].PID, stuck)
 	equal(t, "state", m.Status().State(stuck), "leftover")
 }
+
+// In a namespace, a group that is led from outside has the number 0, and so has
+// a job that never started.
+func TestAKeeperKilledBeforeTheJobStartsCostsNoSignal(t *testing.T) {
+	m := machine(t, card)
+	m.NeedNamespaces()
+	m.Set(card + " fault=hang")
+	m.Write("inside", "gpurun true; true")
+	p := m.StartShell("simjob ready neighbour hold & simjob await neighbour; " + rig.Container + "sh inside; simjob ready over hold")
+	neighbour := m.PID("neighbour")
+	signal(neighbour, syscall.SIGSTOP)
+	keeper := p.Descendant("job-keeper")
+	rig.Must(t, keeper.Signal(syscall.SIGSTOP))
+	m.Await("both to stop", func() bool { return stopped(neighbour) && stopped(keeper.PID) })
+	m.Set(card)
+	p.Says("using GPU")
+	m.Await("the launch to be ordered", func() bool { return asleep(rig.Parent(keeper.PID)) })
+	rig.Must(t, keeper.Signal(syscall.SIGKILL))
+	m.PID("over")
+	equal(t, "the neighbour is still stopped", stopped(neighbour), true)
+	signal(neighbour, syscall.SIGKILL)
+}

@@ -153,3 +153,83 @@ func TestTerminalAKeptProcessGoesOnAfterCtrlZ(t *testing.T) {
 		m.PID("alive")
 	})
 }
+
+func TestTerminalAKeptProcessGoesOnWhenTheLastChildEnds(t *testing.T) {
+	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
+		term.Enter("gpurun --wait-children --keep cache simjob fork [ name cache ready kept await go ready alive ] " +
+			"fork [ setsid ready child await end ] await kept await child ready top")
+		top, kept := m.PID("top"), m.PID("kept")
+		m.Await("the top process to be reaped", func() bool { return rig.Parent(top) == 0 })
+		term.Type(rig.CtrlZ)
+		term.Expect("Stopped")
+		m.Await("the cache to stop", func() bool { return stopped(kept) })
+		m.Write("end", "")
+		term.Expect("keeping cache", "exit 0 after")
+		m.Write("go", "")
+		m.PID("alive")
+	})
+}
+
+func TestAKeptProcessGoesOnAfterAStopWithNoTerminal(t *testing.T) {
+	m := machine(t, "idle-1")
+	p := m.Start("gpurun --keep cache simjob fork [ name cache ready kept await go ready alive ] ready top hold")
+	top, kept := m.PID("top"), m.PID("kept")
+	rig.Must(t, syscall.Kill(-top, syscall.SIGSTOP))
+	m.Await("both to stop", func() bool { return stopped(top) && stopped(kept) })
+	signal(top, syscall.SIGKILL)
+	p.Wait().Says("keeping cache")
+	m.Write("go", "")
+	m.PID("alive")
+}
+
+func TestTerminalTheLastChildStopsWithoutAKey(t *testing.T) {
+	for name, stop := range map[string]string{"its group": "kill -STOP 0", "itself": "kill -TSTP $$"} {
+		t.Run(name, func(t *testing.T) {
+			atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
+				m.Write("child", "simjob await go; "+stop+"; simjob ready resumed await end")
+				term.Enter("gpurun --wait-children simjob fork [ exec sh child ] ready top")
+				top := m.PID("top")
+				m.Await("the top process to be reaped", func() bool { return rig.Parent(top) == 0 })
+				m.Write("go", "")
+				term.Expect("Stopped")
+				shellWorks(term)
+				term.Enter("fg")
+				m.PID("resumed")
+				m.Write("end", "")
+				term.Expect("exit 0 after")
+			})
+		})
+	}
+}
+
+func TestTerminalTheJobIsSuspendedOnlyWhileAllItsChildrenAre(t *testing.T) {
+	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
+		term.Enter("gpurun --wait-children simjob fork [ ready one await end ] fork [ ready two await go ] ready top")
+		top, one, two := m.PID("top"), m.PID("one"), m.PID("two")
+		m.Await("the top process to be reaped", func() bool { return rig.Parent(top) == 0 })
+		keeper := rig.Parent(one)
+		front := rig.Parent(keeper)
+		signal(one, syscall.SIGSTOP)
+		m.Await("the stop to be dealt with", func() bool { return stopped(one) && asleep(keeper) && asleep(front) })
+		equal(m.T, "the terminal's group", term.Foreground(), top)
+		signal(two, syscall.SIGKILL)
+		term.Expect("Stopped")
+		signal(one, syscall.SIGCONT)
+		m.Await("gpurun to go on", func() bool { return !stopped(front) })
+		m.Write("end", "")
+		term.Expect("exit 0 after")
+	})
+}
+
+func TestTerminalChildrenGoOnWhenAStoppedTopProcessIsKilled(t *testing.T) {
+	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
+		term.Enter("gpurun --wait-children simjob fork [ ready child await go ] ready top hold")
+		top, child := m.PID("top"), m.PID("child")
+		rig.Must(m.T, syscall.Kill(-top, syscall.SIGSTOP))
+		term.Expect("Stopped")
+		m.Await("the child to stop", func() bool { return stopped(child) })
+		signal(top, syscall.SIGKILL)
+		m.Write("go", "")
+		term.Expect("killed by SIGKILL")
+	})
+}

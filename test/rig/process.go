@@ -158,7 +158,21 @@ func (p *Process) Child(name string) (id proc.ID) {
 
 // FindChild returns the child of that name, if there is one.
 func (p *Process) FindChild(name string) (proc.ID, bool) {
-	for _, child := range proc.Descendants(proc.Living([]proc.ID{p.ID}), func(s proc.Stat) bool { return s.Parent != p.PID }) {
+	return p.find(name, func(s proc.Stat) bool { return s.Parent != p.PID })
+}
+
+// Descendant waits for a process of that name, at any depth.
+func (p *Process) Descendant(name string) (id proc.ID) {
+	p.m.T.Helper()
+	p.m.Await("a descendant named "+name, func() (ok bool) {
+		id, ok = p.find(name, nil)
+		return ok
+	})
+	return id
+}
+
+func (p *Process) find(name string, prune func(proc.Stat) bool) (proc.ID, bool) {
+	for _, child := range proc.Descendants(proc.Living([]proc.ID{p.ID}), prune) {
 		if child.Name == name {
 			return child.ID, true
 		}
