@@ -14,6 +14,7 @@ type stops struct {
 	stopped   bool                // the caller has been told so
 	control   unix.Signal         // the group's last stop or SIGCONT, until it is shown
 	stoppedBy map[int]unix.Signal // of children other than the top process
+	stirred   bool                // one of those has just gone on, or died
 }
 
 func isStop(s unix.Signal) bool { return s == unix.SIGTSTP || s == unix.SIGTTIN || s == unix.SIGTTOU }
@@ -34,21 +35,18 @@ func (t *tree) childChanged(pid int, status unix.WaitStatus) {
 		t.stoppedBy[pid] = status.StopSignal()
 		return
 	}
+	t.stirred = t.stirred || t.stoppedBy[pid] != 0
 	delete(t.stoppedBy, pid)
-	if status.Continued() && t.gone && t.stopped {
-		if p, err := proc.ReadStat(pid); err == nil && p.Group == t.top {
-			t.wake()
-		}
-	}
 }
 
 // showControl reports a stop, or its end, when no top process is left to show it.
 func (t *tree) showControl() {
-	if !t.gone {
+	s, stirred := t.control, t.stirred
+	if t.stirred = false; !t.gone {
 		return
 	}
-	s := t.control
-	if t.control = 0; s == unix.SIGCONT {
+	// While a child is stopped the caller must be too, or fg would send no SIGCONT.
+	if t.control = 0; s == unix.SIGCONT || stirred && t.stopped && !t.anyChildStopped() {
 		t.wake()
 	}
 	if !isStop(s) {
@@ -62,6 +60,15 @@ func (t *tree) showControl() {
 	if isStop(t.control) {
 		t.control = 0
 	}
+}
+
+func (t *tree) anyChildStopped() bool {
+	for pid := range t.children() {
+		if p, err := proc.ReadStat(pid); err == nil && p.Group == t.top && p.Stopped() {
+			return true
+		}
+	}
+	return false
 }
 
 // childrensStop finds a stop that no signal of ours announced: SIGSTOP, or one that

@@ -233,3 +233,37 @@ func TestTerminalChildrenGoOnWhenAStoppedTopProcessIsKilled(t *testing.T) {
 		term.Expect("killed by SIGKILL")
 	})
 }
+
+func TestTerminalTheJobStaysSuspendedWhileAChildDoes(t *testing.T) {
+	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
+		term.Enter("gpurun --wait-children simjob fork [ ready one await go ] fork [ ready two await end ] ready top")
+		top, one, two := m.PID("top"), m.PID("one"), m.PID("two")
+		m.Await("the top process to be reaped", func() bool { return rig.Parent(top) == 0 })
+		term.Type(rig.CtrlZ)
+		term.Expect("Stopped")
+		m.Await("both to stop", func() bool { return stopped(one) && stopped(two) })
+		signal(one, syscall.SIGCONT)
+		m.Write("go", "")
+		m.Await("the first to be reaped", func() bool { return rig.Parent(one) == 0 })
+		shellWorks(term)
+		m.Write("end", "")
+		term.Enter("fg")
+		term.Expect("exit 0 after")
+	})
+}
+
+func TestTerminalTheJobGoesOnWhenItsStoppedChildIsKilled(t *testing.T) {
+	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
+		term.Enter("gpurun --wait-children simjob fork [ fork [ ready worker await end ] ready child hold ] ready top")
+		top, child := m.PID("top"), m.PID("child")
+		m.PID("worker")
+		m.Await("the top process to be reaped", func() bool { return rig.Parent(top) == 0 })
+		front := rig.Parent(rig.Parent(child))
+		signal(child, syscall.SIGSTOP)
+		term.Expect("Stopped")
+		signal(child, syscall.SIGKILL)
+		m.Await("gpurun to go on", func() bool { return !stopped(front) })
+		m.Write("end", "")
+		term.Expect("exit 0 after")
+	})
+}
