@@ -203,7 +203,7 @@ func (k *keeper) tell(n news) {
 
 func (k *keeper) finish() {
 	k.tree.announce()
-	if len(k.tree.out.Survivors) == 0 {
+	if len(k.tree.out.Survivors) == 0 && !k.tree.out.Outrun {
 		disarm(k.tripwire)
 	}
 	var errno [4]byte

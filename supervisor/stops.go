@@ -74,7 +74,7 @@ func (t *tree) anyChildStopped() bool {
 // childrensStop finds a stop that no signal of ours announced: SIGSTOP, or one that
 // a child raised itself. As for a shell, the job has stopped once all of them have.
 func (t *tree) childrensStop() (s unix.Signal) {
-	if t.stopped || len(t.stoppedBy) == 0 || !t.WaitChildren || !t.killAt.IsZero() {
+	if t.stopped || t.flooded || len(t.stoppedBy) == 0 || !t.WaitChildren || !t.killAt.IsZero() {
 		return 0
 	}
 	for pid := range t.children() {

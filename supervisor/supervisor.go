@@ -113,6 +113,9 @@ type Result struct {
 	Leftovers []Process // had to be ended, besides the top process
 	Survivors []Process // still there after KillTimeout
 	Kept      []Process // spared by Keep
+	// Outrun means that new processes were still appearing after KillTimeout, so
+	// some may be left that Survivors does not name.
+	Outrun bool
 	// Reaped are the PIDs of the last orphans to end, by themselves or not.
 	Reaped []int
 	// KeeperLost means that the keeper was killed. Reaped then lacks the orphans

@@ -31,6 +31,7 @@ type sweep struct {
 	janitors  []proc.ID
 	announced bool
 	began     time.Time // of the killing
+	freshAt   time.Time // when a round last found a new child
 	walkAt    time.Time
 }
 
@@ -50,7 +51,11 @@ func (t *tree) forget(pid int) {
 func (t *tree) children() iter.Seq[int] {
 	return func(yield func(int) bool) {
 		t.out.Kept = nil
-		for pid := range proc.OwnChildren() {
+		list := proc.OwnChildren
+		if t.flooded {
+			list = proc.LiveChildren
+		}
+		for pid := range list() {
 			if !t.exempt(pid) && !yield(pid) {
 				return
 			}
@@ -148,7 +153,7 @@ func (t *tree) askOrphans() {
 }
 
 // kill is one round of SIGKILL. Killing children makes children of theirs, so
-// the rounds alone end any tree, and outrun a process that keeps forking.
+// the rounds alone end any tree, and catch up with a process that keeps forking.
 func (t *tree) kill(now time.Time) (next time.Time, done bool) {
 	s := &t.sweep
 	if s.began.IsZero() {
@@ -170,6 +175,9 @@ func (t *tree) kill(now time.Time) (next time.Time, done bool) {
 	}
 	// Names are read afterwards: a zombie still has one.
 	t.note(proc.Stats(fresh)...)
+	if len(fresh) > 0 {
+		s.freshAt = now
+	}
 
 	// A parent that is slow to die, or cannot, shields its children from the rounds.
 	if walkBegan := time.Now(); len(fresh) == 0 && walkBegan.After(s.walkAt) {
@@ -182,7 +190,10 @@ func (t *tree) kill(now time.Time) (next time.Time, done bool) {
 		s.walkAt = time.Now().Add(max(orphanPoll, 4*time.Since(walkBegan)))
 	}
 	if now.After(t.quitsAt) {
-		return next, t.giveUp()
+		done = t.giveUp()
+		// A process that keeps changing its PID may be alive in no listing.
+		t.out.Outrun = done && (t.flooded || now.Sub(s.freshAt) < leastKillTimeout/2)
+		return next, done
 	}
 	if len(fresh) > 0 {
 		return now, false

@@ -19,6 +19,9 @@ const (
 	orphanPoll = 25 * time.Millisecond
 	// leastKillTimeout keeps a timeout of zero from abandoning the dying.
 	leastKillTimeout = time.Second
+	// floodAfter bounds one spell of reaping. Processes that keep changing their PID
+	// can leave zombies faster than our share of the CPU clears them.
+	floodAfter = 250 * time.Millisecond
 )
 
 // A tree is the life of a job, seen from the subreaper above it. That is the
@@ -26,10 +29,11 @@ const (
 // calls step whenever something may have happened.
 type tree struct {
 	terms
-	top  int  // also the job's process group
-	gone bool // the top process has been reaped
-	owns func(proc.Stat) bool
-	tell func(news)
+	top     int  // also the job's process group
+	gone    bool // the top process has been reaped
+	flooded bool // there is more to reap, and no SIGCHLD may say so
+	owns    func(proc.Stat) bool
+	tell    func(news)
 
 	stops
 	limitAt, askAt, killAt, quitsAt time.Time
@@ -121,6 +125,13 @@ func (t *tree) step() (next time.Time, done bool) {
 		return next, true
 	}
 	t.showControl()
+	if next, done = t.advance(); t.flooded {
+		next = time.Now()
+	}
+	return next, done
+}
+
+func (t *tree) advance() (next time.Time, done bool) {
 	now := time.Now()
 	if t.killAt.IsZero() {
 		switch {
@@ -156,12 +167,12 @@ func (t *tree) step() (next time.Time, done bool) {
 	return earliest(t.killAt, time.Now().Add(max(orphanPoll, 4*time.Since(now)))), false
 }
 
-// reap collects every child that has changed state. Only ECHILD proves that a
+// reap collects the children that have changed state. Only ECHILD proves that a
 // subreaper has no descendant left.
 func (t *tree) reap() (reaped int, childless bool) {
-	for {
+	for began := time.Now(); reaped == 0 || time.Since(began) < floodAfter; {
 		pid, status, err := spawn.Reap(-1, unix.WUNTRACED|unix.WCONTINUED)
-		if pid <= 0 {
+		if t.flooded = pid > 0; !t.flooded {
 			return reaped, errors.Is(err, unix.ECHILD)
 		}
 		ended := status.Exited() || status.Signaled()
@@ -175,6 +186,7 @@ func (t *tree) reap() (reaped int, childless bool) {
 			t.childChanged(pid, status)
 		}
 	}
+	return reaped, false
 }
 
 func (t *tree) topChanged(status unix.WaitStatus, ended bool) {
@@ -199,7 +211,7 @@ func (t *tree) setStatus(status unix.WaitStatus) {
 // some children are kept or are not the job's. Every descendant has an ancestor
 // among our children, dead or alive, until we reap that one.
 func (t *tree) onlyOthersLeft() bool {
-	if t.owns == nil && len(t.Keep) == 0 {
+	if t.flooded || t.owns == nil && len(t.Keep) == 0 {
 		return false
 	}
 	for range t.children() {

@@ -136,7 +136,7 @@ func (r *run) verify(ctx context.Context, result supervisor.Result, m *monitor) 
 		defer time.AfterFunc(time.Second, cancel).Stop()
 	}
 	timeout := r.verifyTimeout
-	if len(result.Survivors) > 0 {
+	if len(result.Survivors) > 0 || result.Outrun {
 		timeout = 0 // spent on waiting for them
 	}
 	slow := time.AfterFunc(2*time.Second, func() { log.Info("verifying", "waiting for the GPU memory to come back; Ctrl-C skips this") })

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+const newestPIDs = 1024
+
 // childrenFile needs CONFIG_PROC_CHILDREN. Linking with another name gives the
 // behaviour of a kernel without it.
 var childrenFile = "children"
@@ -46,36 +48,67 @@ func listedChildren(pid int, threads []int) (pids []int, complete bool) {
 // IsChild asks the kernel whether pid is an unreaped child of the caller.
 // Until the caller reaps it, that PID cannot be reused.
 func IsChild(pid int) bool {
+	child, _ := askChild(pid)
+	return child
+}
+
+func askChild(pid int) (child, ended bool) {
 	var info unix.Siginfo
-	return pid > 0 && unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) == nil
+	child = pid > 0 && unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOHANG|unix.WNOWAIT|unix.WALL, nil) == nil
+	return child, info.Signo != 0
 }
 
 // OwnChildren yields the caller's children, each right after IsChild vouched
 // for it. It may yield one twice.
 func OwnChildren() iter.Seq[int] {
 	return func(yield func(int) bool) {
-		stop := func(pid int) bool { return IsChild(pid) && !yield(pid) }
-		pids, complete := childCandidates()
-		if slices.ContainsFunc(pids, stop) {
-			return
+		tryChildren(func(pid int) bool { return IsChild(pid) && !yield(pid) })
+	}
+}
+
+// LiveChildren is OwnChildren for a caller with a great many zombies, which it
+// leaves out. It starts with the newest PIDs, because a child that keeps changing
+// its PID is among those, and would be gone before a listing ended.
+func LiveChildren() iter.Seq[int] {
+	return func(yield func(int) bool) {
+		stop := func(pid int) bool {
+			child, ended := askChild(pid)
+			return child && !ended && !yield(pid)
 		}
-		first, last := 1, 0
-		switch {
-		// A /proc that cannot be read must not pass for having no children. The
-		// kernel can still be asked about every number.
-		case !complete && Usable():
-			last = MaxPID
-		case !complete:
-			last = max(lastPID()+64, 32768)
-		// A child that keeps changing its PID outruns a listing of /proc, but it
-		// is always among the newest.
-		case !HasChildrenFiles():
-			first = lastPID() - 64
-			last = first + 128
+		last := lastPID()
+		for pid := last; pid > last-newestPIDs; pid-- {
+			if stop(pid) {
+				return
+			}
 		}
-		for pid := first; pid <= last && !stop(pid); {
-			pid++
-		}
+		tryChildren(stop)
+	}
+}
+
+// tryChildren offers stop every PID that may be a child, until it returns true.
+func tryChildren(stop func(pid int) bool) {
+	pids, complete := childCandidates()
+	// The newest first: one that keeps changing its PID is soon stale.
+	slices.Reverse(pids)
+	if slices.ContainsFunc(pids, stop) {
+		return
+	}
+	first, last := 1, 0
+	switch {
+	// A /proc that cannot be read must not pass for having no children. The
+	// kernel can still be asked about every number.
+	case !complete && Usable():
+		last = MaxPID
+	case !complete:
+		last = max(lastPID()+64, 32768)
+	// A child that keeps changing its PID outruns a listing of /proc, but it
+	// is always among the newest.
+	case !HasChildrenFiles():
+		first = lastPID() - 64
+		last = first + 128
+	}
+	for pid := first; pid <= last && !stop(pid); {
+		pid++
 	}
 }
 
