@@ -196,3 +196,12 @@ func TestAKeeperKilledBeforeTheJobStartsCostsNoSignal(t *testing.T) {
 	equal(t, "the neighbour is still stopped", stopped(neighbour), true)
 	signal(neighbour, syscall.SIGKILL)
 }
+
+func TestAnUnkillableProcessThatKeepsChangingItsPIDIsNoCleanEnd(t *testing.T) {
+	m := machine(t, card)
+	m.NeedNamespaces()
+	// Without CAP_KILL, root cannot signal another user. The namespace ends it.
+	m.Run(rig.Container + "setpriv --bounding-set=-kill gpurun --grace 0.1 --verify-timeout 1 --report r simjob " +
+		fmt.Sprintf("fork [ exec prlimit --nproc=2000 setpriv --reuid=%d simjob ready up hop ] await up", m.AsNewUser().UID)).
+		Says("new processes of the job were still appearing|will not die").Omits("memory freed")
+}
