@@ -203,7 +203,7 @@ func (k *keeper) tell(n news) {
 
 func (k *keeper) finish() {
 	k.tree.announce()
-	if len(k.tree.out.Survivors) == 0 && !k.tree.out.Outrun {
+	if k.tree.leftNothing() || len(k.tree.out.Kept) > 0 {
 		disarm(k.tripwire)
 	}
 	var errno [4]byte

@@ -35,7 +35,7 @@ func (t *tree) childChanged(pid int, status unix.WaitStatus) {
 		t.stoppedBy[pid] = status.StopSignal()
 		return
 	}
-	t.stirred = t.stirred || t.stoppedBy[pid] != 0
+	t.stirred = t.stirred || status.Continued() || t.stoppedBy[pid] != 0
 	delete(t.stoppedBy, pid)
 }
 
@@ -45,8 +45,8 @@ func (t *tree) showControl() {
 	if t.stirred = false; !t.gone {
 		return
 	}
-	// While a child is stopped the caller must be too, or fg would send no SIGCONT.
-	if t.control = 0; s == unix.SIGCONT || stirred && t.stopped && !t.anyChildStopped() {
+	// While a member is stopped the caller must be too, or fg would send no SIGCONT.
+	if t.control = 0; s == unix.SIGCONT || stirred && t.stopped && !t.anyMemberStopped() {
 		t.wake()
 	}
 	if !isStop(s) {
@@ -62,13 +62,8 @@ func (t *tree) showControl() {
 	}
 }
 
-func (t *tree) anyChildStopped() bool {
-	for pid := range t.children() {
-		if p, err := proc.ReadStat(pid); err == nil && p.Group == t.top && p.Stopped() {
-			return true
-		}
-	}
-	return false
+func (t *tree) anyMemberStopped() bool {
+	return slices.ContainsFunc(t.everyone(), func(p proc.Stat) bool { return p.Group == t.top && p.Stopped() })
 }
 
 // childrensStop finds a stop that no signal of ours announced: SIGSTOP, or one that
@@ -94,8 +89,7 @@ func (t *tree) settleStop() {
 	if !isStop(t.control) && !t.stopped {
 		return
 	}
-	obeyed := func(p proc.Stat) bool { return p.Group == t.top && p.Stopped() }
-	if t.stopped || !t.WaitChildren || !t.killAt.IsZero() || !slices.ContainsFunc(t.everyone(), obeyed) {
+	if t.stopped || !t.WaitChildren || !t.killAt.IsZero() || !t.anyMemberStopped() {
 		t.control = 0
 		t.signalGroup(unix.SIGCONT)
 	}

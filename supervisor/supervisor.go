@@ -113,7 +113,7 @@ type Result struct {
 	Leftovers []Process // had to be ended, besides the top process
 	Survivors []Process // still there after KillTimeout
 	Kept      []Process // spared by Keep
-	// Outrun means that new processes were still appearing after KillTimeout, so
+	// Outrun means that processes were still coming and going after KillTimeout, so
 	// some may be left that Survivors does not name.
 	Outrun bool
 	// Reaped are the PIDs of the last orphans to end, by themselves or not.

@@ -31,7 +31,7 @@ type sweep struct {
 	janitors  []proc.ID
 	announced bool
 	began     time.Time // of the killing
-	freshAt   time.Time // when a round last found a new child
+	bornAt    time.Time // of the youngest child that a round has found
 	walkAt    time.Time
 }
 
@@ -174,10 +174,9 @@ func (t *tree) kill(now time.Time) (next time.Time, done bool) {
 		}
 	}
 	// Names are read afterwards: a zombie still has one.
-	t.note(proc.Stats(fresh)...)
-	if len(fresh) > 0 {
-		s.freshAt = now
-	}
+	stats := proc.Stats(fresh)
+	t.note(stats...)
+	s.noteBirths(stats, len(stats) < len(fresh))
 
 	// A parent that is slow to die, or cannot, shields its children from the rounds.
 	if walkBegan := time.Now(); len(fresh) == 0 && walkBegan.After(s.walkAt) {
@@ -192,7 +191,7 @@ func (t *tree) kill(now time.Time) (next time.Time, done bool) {
 	if now.After(t.quitsAt) {
 		done = t.giveUp()
 		// A process that keeps changing its PID may be alive in no listing.
-		t.out.Outrun = done && (t.flooded || now.Sub(s.freshAt) < leastKillTimeout/2)
+		t.out.Outrun = done && (t.flooded || now.Sub(s.bornAt) < leastKillTimeout/2)
 		return next, done
 	}
 	if len(fresh) > 0 {
@@ -200,6 +199,20 @@ func (t *tree) kill(now time.Time) (next time.Time, done bool) {
 	}
 	return time.Now().Add(min(orphanPoll, now.Sub(s.began)/4+time.Millisecond)), false
 }
+
+// noteBirths tells forking from adoption. A child that /proc hides may be newborn.
+func (s *sweep) noteBirths(children []proc.Stat, hidden bool) {
+	if hidden {
+		s.bornAt = time.Now()
+	}
+	for _, p := range children {
+		if at := time.Now().Add(-p.Age()); at.After(s.bornAt) {
+			s.bornAt = at
+		}
+	}
+}
+
+func (t *tree) leftNothing() bool { return len(t.out.Survivors) == 0 && !t.out.Outrun }
 
 func (t *tree) beginKilling() {
 	s := &t.sweep

@@ -13,13 +13,14 @@ import (
 
 // qualify adds to a good verdict what may be the job's though it is not proven.
 func (r *run) qualify(v *cleanup.Verdict, result supervisor.Result, touched []string) {
-	doubt := func(reason string) { v.Outcome, v.Reasons = cleanup.Unverified, []string{reason} }
 	if result.Outrun && v.Outcome != cleanup.Held {
-		doubt("new processes of the job were still appearing at the timeout, so some may be left")
+		v.Outcome = cleanup.Unverified
+		v.Reasons = slices.Insert(v.Reasons, 0, "processes of the job were still coming and going at the timeout, so some may be left")
 	}
 	if v.Outcome != cleanup.Freed {
 		return
 	}
+	doubt := func(reason string) { v.Outcome, v.Reasons = cleanup.Unverified, []string{reason} }
 	arrivals := r.arrivals(v.After, placement.UUIDs(r.choice.GPUs))
 	var unrecorded []cleanup.Holder
 	if result.KeeperLost {

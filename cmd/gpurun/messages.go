@@ -101,6 +101,8 @@ func (r *run) sayEnd(e ending) {
 	}
 	if len(r.choice.GPUs) > 0 || e.verdict.Outcome == cleanup.Held {
 		line += ", " + describeVerdict(r.choice.GPUs, e.verdict)
+	} else if e.verdict.Outcome == cleanup.Unverified {
+		line += "; " + text.List(e.verdict.Reasons, 3)
 	}
 	sayVerdict(line, e.verdict)
 	// A script that starts its work with & returns at once.

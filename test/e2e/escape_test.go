@@ -197,11 +197,28 @@ func TestAKeeperKilledBeforeTheJobStartsCostsNoSignal(t *testing.T) {
 	signal(neighbour, syscall.SIGKILL)
 }
 
+// Without CAP_KILL, root cannot signal another user. The namespace ends what is left.
+const withoutKill = "setpriv --bounding-set=-kill gpurun --grace 0.1 --verify-timeout 1 "
+
 func TestAnUnkillableProcessThatKeepsChangingItsPIDIsNoCleanEnd(t *testing.T) {
+	for name, description := range map[string]string{"on a GPU": card, "with none": "init not-loaded"} {
+		t.Run(name, func(t *testing.T) {
+			m := machine(t, description)
+			m.NeedNamespaces()
+			m.Run(rig.Container + withoutKill + "--allow-cpu " +
+				fmt.Sprintf("simjob fork [ exec prlimit --nproc=2000 setpriv --reuid=%d simjob ready up hop ] await up", m.AsNewUser().UID)).
+				Says("still coming and going|will not die").Omits("memory freed")
+		})
+	}
+}
+
+func TestAKeptProcessGoesOnBesideOneThatWillNotDie(t *testing.T) {
 	m := machine(t, card)
 	m.NeedNamespaces()
-	// Without CAP_KILL, root cannot signal another user. The namespace ends it.
-	m.Run(rig.Container + "setpriv --bounding-set=-kill gpurun --grace 0.1 --verify-timeout 1 --report r simjob " +
-		fmt.Sprintf("fork [ exec prlimit --nproc=2000 setpriv --reuid=%d simjob ready up hop ] await up", m.AsNewUser().UID)).
-		Says("new processes of the job were still appearing|will not die").Omits("memory freed")
+	m.Write("inside", withoutKill+"--keep cache simjob fork [ name cache ready kept await go ready alive ] "+
+		fmt.Sprintf("fork [ exec setpriv --reuid=%d simjob ready up hold ] await up await kept\n", m.AsNewUser().UID)+
+		"simjob ready go await alive")
+	p := m.Start(rig.Container + "sh inside")
+	m.PID("alive")
+	p.Wait().Says("keeping cache").Says("will not die")
 }

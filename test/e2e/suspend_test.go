@@ -267,3 +267,23 @@ func TestTerminalTheJobGoesOnWhenItsStoppedChildIsKilled(t *testing.T) {
 		term.Expect("exit 0 after")
 	})
 }
+
+func TestTerminalTheJobStaysSuspendedWhileAGrandchildDoes(t *testing.T) {
+	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
+		term.Enter("gpurun --wait-children simjob fork [ fork [ ready worker await go ready resumed ] ignore TSTP ready parent await resumed ] " +
+			"fork [ ready other hold ] ready top")
+		top, worker, other := m.PID("top"), m.PID("worker"), m.PID("other")
+		m.PID("parent")
+		m.Await("the top process to be reaped", func() bool { return rig.Parent(top) == 0 })
+		keeper := rig.Parent(other)
+		term.Type(rig.CtrlZ)
+		term.Expect("Stopped")
+		m.Await("the stops to be dealt with", func() bool { return stopped(worker) && stopped(other) && asleep(keeper) })
+		signal(other, syscall.SIGKILL)
+		m.Await("the death to be dealt with", func() bool { return rig.Parent(other) == 0 && asleep(keeper) })
+		shellWorks(term)
+		m.Write("go", "")
+		term.Enter("fg")
+		term.Expect("exit 0 after")
+	})
+}
