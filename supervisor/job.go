@@ -183,6 +183,7 @@ func (j *Job) hear(n news) {
 	switch {
 	case n.Started != 0:
 		j.top.Store(int64(n.Started))
+		j.reapOthers()
 	case n.Failed != "":
 		j.failure = errors.New("the job could not be started: " + n.Failed)
 	case n.Terminal != 0:

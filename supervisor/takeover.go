@@ -101,8 +101,14 @@ func (j *Job) finishTakeOver() {
 
 // reapOthers collects orphans that are not the job's, as PID 1 must.
 func (j *Job) reapOthers() {
+	whom := -1
+	// Until its PID is known, the top process would pass for one of them, and its
+	// status would be lost.
+	if j.PID() == 0 {
+		whom = j.keeper.PID
+	}
 	for j.tree == nil {
-		pid, status, _ := spawn.Reap(-1, unix.WUNTRACED)
+		pid, status, _ := spawn.Reap(whom, unix.WUNTRACED)
 		switch {
 		case pid <= 0:
 			return

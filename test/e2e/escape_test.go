@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/gpurun/gpurun/internal/proc"
 	"github.com/gpurun/gpurun/test/rig"
 )
 
@@ -195,6 +196,36 @@ func TestAKeeperKilledBeforeTheJobStartsCostsNoSignal(t *testing.T) {
 	m.PID("over")
 	equal(t, "the neighbour is still stopped", stopped(neighbour), true)
 	signal(neighbour, syscall.SIGKILL)
+}
+
+func TestTheStatusSurvivesAKeeperKilledBeforeGpurunHeardOfTheStart(t *testing.T) {
+	m := machine(t, card+" fault=hang")
+	p := m.Start("gpurun simjob ready top hold")
+	keeper := p.Descendant("job-keeper")
+	front := rig.Parent(keeper.PID)
+	rig.Must(t, keeper.Signal(syscall.SIGSTOP))
+	m.Await("the keeper to stop", func() bool { return stopped(keeper.PID) })
+	m.Set(card)
+	// The order carries descriptors, which the kernel counts until it is read.
+	socket := fmt.Sprintf("/proc/%d/fdinfo/%s", keeper.PID, proc.Cmdline(keeper.PID)[1])
+	m.Await("the launch to be ordered", func() bool {
+		info, err := os.ReadFile(socket)
+		rig.Must(t, err)
+		if !strings.Contains(string(info), "scm_fds:") {
+			t.Skip("this kernel does not count the descriptors in a socket")
+		}
+		return !strings.Contains(string(info), "scm_fds: 0") || m.Exists("top")
+	})
+	signal(front, syscall.SIGSTOP)
+	m.Await("gpurun to stop", func() bool { return stopped(front) })
+	rig.Must(t, keeper.Signal(syscall.SIGCONT))
+	top := rig.Identify(m.PID("top"))
+	rig.Must(t, keeper.Signal(syscall.SIGKILL))
+	m.Await("the job to be handed on", func() bool { return rig.Parent(top.PID) == front })
+	rig.Must(t, top.Signal(syscall.SIGKILL))
+	m.Await("the job to die", func() bool { return !top.Alive() })
+	signal(front, syscall.SIGCONT)
+	p.Wait().Says("killed by SIGKILL").DiesOf(syscall.SIGKILL)
 }
 
 // Without CAP_KILL, root cannot signal another user. The namespace ends what is left.
