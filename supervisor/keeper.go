@@ -203,7 +203,7 @@ func (k *keeper) tell(n news) {
 
 func (k *keeper) finish() {
 	k.tree.announce()
-	if k.tree.leftNothing() || len(k.tree.out.Kept) > 0 {
+	if k.tree.leftNothing() || k.tree.keepsInGroup() {
 		disarm(k.tripwire)
 	}
 	var errno [4]byte

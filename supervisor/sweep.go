@@ -214,6 +214,17 @@ func (s *sweep) noteBirths(children []proc.Stat, hidden bool) {
 
 func (t *tree) leftNothing() bool { return len(t.out.Survivors) == 0 && !t.out.Outrun }
 
+// keepsInGroup reports whether a kill of the job's group would hit what is kept.
+func (t *tree) keepsInGroup() bool {
+	var kept []proc.Stat
+	for _, p := range t.out.Kept {
+		if s, ok := p.ID.Stat(); ok {
+			kept = append(kept, s)
+		}
+	}
+	return slices.ContainsFunc(append(kept, proc.Descendants(kept, nil)...), func(p proc.Stat) bool { return p.Group == t.top })
+}
+
 func (t *tree) beginKilling() {
 	s := &t.sweep
 	if t.Grace > 0 {

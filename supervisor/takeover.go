@@ -94,7 +94,7 @@ func (j *Job) finishTakeOver() {
 	}
 	// Among strangers the tripwire stays armed, for members of the job's group
 	// that showed no other sign.
-	if j.tree.leftNothing() && j.alone() || len(j.done.Kept) > 0 {
+	if j.tree.leftNothing() && (j.alone() || len(j.done.Kept) > 0) || j.tree.keepsInGroup() {
 		disarm(j.tripwire)
 	}
 }
