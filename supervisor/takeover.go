@@ -35,9 +35,7 @@ func (j *Job) takeOver() {
 	j.hangUp()
 
 	if j.PID() == 0 {
-		// The job signs the tripwire before it executes anything.
-		owner, _ := unix.FcntlInt(uintptr(j.tripwire[0]), unix.F_GETOWN, 0)
-		j.top.Store(int64(max(0, -owner)))
+		j.top.Store(int64(spawn.ArmedBy(j.tripwire)))
 	}
 	t := newTree(j.command.terms(), j.PID(), j.hear)
 	t.owns = j.ownership()

@@ -60,6 +60,10 @@ func (j Job) Start() (pid int, err error) {
 	return result(C.gpurun_spawn_job(&job)) //nolint:gocritic // it objects to the check that cgo generates
 }
 
+// ArmedBy returns the PID of the job that armed the tripwire, or 0. A job does
+// so before it executes anything.
+func ArmedBy(tripwire [2]int) int { return int(C.gpurun_owning_group(C.int(tripwire[0]))) }
+
 func result(pidOrErrno C.int) (int, error) {
 	if pidOrErrno < 0 {
 		return 0, unix.Errno(-pidOrErrno)

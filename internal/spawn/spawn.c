@@ -140,3 +140,9 @@ int gpurun_spawn_job(struct job *job) {
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 	return pid < 0 ? -failure : pid;
 }
+
+// F_GETOWN negates a group, which below 4096 then reads as an errno.
+int gpurun_owning_group(int fd) {
+	struct f_owner_ex owner;
+	return fcntl(fd, F_GETOWN_EX, &owner) == 0 && owner.type == F_OWNER_PGRP ? owner.pid : 0;
+}

@@ -29,3 +29,4 @@ extern struct helper gpurun_early_probe;
 void gpurun_head_start(void);
 struct helper gpurun_spawn_helper(int probe);
 int gpurun_spawn_job(struct job *job);
+int gpurun_owning_group(int fd);
