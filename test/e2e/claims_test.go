@@ -115,10 +115,14 @@ func TestALauncherThatWasSuspendedLooksAgain(t *testing.T) {
 			m := machine(t, "gpu Card total=24G fault=hang")
 			m.Write("calls", "")
 			p := m.Start("gpurun " + options + " touch ran")
-			m.Await("the query", func() bool { return len(m.Read("calls")) >= 3 })
+			probe := p.Child("nvml-probe").PID
+			launcher := rig.Parent(probe)
+			m.Await("the query", func() bool { return len(m.Read("calls")) >= 3 && resting(launcher) })
 			p.Signal(syscall.SIGSTOP)
+			m.Await("gpurun to stop", func() bool { return stopped(launcher) })
 			m.Set("gpu Card total=24G")
-			m.Await("the answer", func() bool { return len(m.Read("calls")) >= 6 })
+			// A call is counted as it begins, and an answer ages from when it is sent.
+			m.Await("the answer", func() bool { return len(m.Read("calls")) >= 6 && resting(probe) })
 			m.Run("simjob sleep " + pause)
 			m.Set("gpu Card total=24G used=24000")
 			p.Signal(syscall.SIGCONT)

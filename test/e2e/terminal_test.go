@@ -173,7 +173,9 @@ func TestTerminalCtrlCAtAREPLIsNotCounted(t *testing.T) {
 		})
 		term.Expect("KeyboardInterrupt", ">>> ")
 	}
-	term.Enter("import time; time.sleep(0.3); exit(6 * 7)")
+	// A press is judged over the next 0.1 s, and a command would leave raw mode.
+	m.Run("simjob sleep 300ms")
+	term.Enter("exit(6 * 7)")
 	term.Expect("exit 42 after")
 }
 
