@@ -17,9 +17,10 @@ const (
 	terminateRequest unix.Signal = -1
 
 	interruptWindow = 3 * time.Second
-	// Readline leaves raw mode for an instant to handle Ctrl-C, so the mode is
-	// read again after this long.
-	promptReturn = 100 * time.Millisecond
+	// Readline leaves raw mode for an instant at each Ctrl-C, and a held key
+	// repeats. So a press counts only after this many looks, none of them raw.
+	promptLooks  = 10
+	lookInterval = 10 * time.Millisecond
 	// A stop that no SIGCONT follows within this time was dropped by the kernel.
 	continueLag = 500 * time.Millisecond
 )
@@ -37,8 +38,15 @@ type control struct {
 	groupStop     bool        // the job's whole group was told to stop, and not by us
 	served        bool        // the job has been continued after asking for the terminal
 	deferred      []sig.Event // arrived around a stop
-	pressed       []time.Time // presses of Ctrl-C that are not yet counted
+	pressed       []press     // not yet counted
+	nextLook      time.Time
 	counted       []time.Time
+}
+
+// A press of Ctrl-C, and how often the terminal has been looked at since.
+type press struct {
+	at    time.Time
+	looks int
 }
 
 func (j *Job) handle(e sig.Event) {
@@ -92,8 +100,15 @@ func (j *Job) interrupted(byKey bool) bool {
 		j.order(actHurry, 0)
 		return true
 	}
-	if byKey && !j.tty.raw() {
-		j.pressed = append(j.pressed, time.Now())
+	switch {
+	case !byKey:
+	case j.tty.raw():
+		j.pressed = nil
+	default:
+		if len(j.pressed) == 0 {
+			j.nextLook = time.Now().Add(lookInterval)
+		}
+		j.pressed = append(j.pressed, press{at: time.Now()})
 	}
 	return false
 }
@@ -102,16 +117,24 @@ func (j *Job) nextCount() time.Time {
 	if len(j.pressed) == 0 {
 		return time.Time{}
 	}
-	return j.pressed[0].Add(promptReturn)
+	return j.nextLook
 }
 
 func (j *Job) countInterrupts() {
-	for len(j.pressed) > 0 && time.Since(j.pressed[0]) >= promptReturn {
-		at := j.pressed[0]
+	if len(j.pressed) == 0 || time.Now().Before(j.nextLook) {
+		return
+	}
+	if j.tty.raw() || j.cleaningUp() {
+		j.pressed = nil
+		return
+	}
+	j.nextLook = time.Now().Add(lookInterval)
+	for i := range j.pressed {
+		j.pressed[i].looks++
+	}
+	for len(j.pressed) > 0 && j.pressed[0].looks >= promptLooks {
+		at := j.pressed[0].at
 		j.pressed = j.pressed[1:]
-		if j.tty.raw() || j.cleaningUp() {
-			continue
-		}
 		j.counted = append(slices.DeleteFunc(j.counted, func(t time.Time) bool { return at.Sub(t) > interruptWindow }), at)
 		switch len(j.counted) {
 		case 2:
