@@ -16,11 +16,6 @@ const (
 	// terminateRequest is no signal: unlike SIGTERM it cannot be ignored.
 	terminateRequest unix.Signal = -1
 
-	interruptWindow = 3 * time.Second
-	// Readline leaves raw mode for an instant at each Ctrl-C, and a held key
-	// repeats. So a press counts only after this many looks, none of them raw.
-	promptLooks  = 10
-	lookInterval = 10 * time.Millisecond
 	// A stop that no SIGCONT follows within this time was dropped by the kernel.
 	continueLag = 500 * time.Millisecond
 )
@@ -31,22 +26,13 @@ var callerSignals = []unix.Signal{
 	unix.SIGUSR1, unix.SIGUSR2, unix.SIGALRM, unix.SIGABRT, unix.SIGXCPU, unix.SIGPWR,
 }
 
-// control is the state of job control and of Ctrl-C.
+// control is the state of job control.
 type control struct {
 	wantsTerminal bool        // the job gets the terminal whenever we are in the foreground
 	passedStop    bool        // we were told to stop, and wait for the job to do so first
 	groupStop     bool        // the job's whole group was told to stop, and not by us
 	served        bool        // the job has been continued after asking for the terminal
 	deferred      []sig.Event // arrived around a stop
-	pressed       []press     // not yet counted
-	nextLook      time.Time
-	counted       []time.Time
-}
-
-// A press of Ctrl-C, and how often the terminal has been looked at since.
-type press struct {
-	at    time.Time
-	looks int
 }
 
 func (j *Job) handle(e sig.Event) {
@@ -92,57 +78,6 @@ func (j *Job) terminalSignalled(s unix.Signal) {
 
 func (j *Job) cleaningUp() bool {
 	return j.status != nil && (!j.command.WaitChildren || !j.killAt.IsZero())
-}
-
-// interrupted reports whether the SIGINT was used up by the clean-up.
-func (j *Job) interrupted(byKey bool) bool {
-	if j.cleaningUp() || j.cause == Killed {
-		j.order(actHurry, 0)
-		return true
-	}
-	switch {
-	case !byKey:
-	case j.tty.raw():
-		j.pressed = nil
-	default:
-		if len(j.pressed) == 0 {
-			j.nextLook = time.Now().Add(lookInterval)
-		}
-		j.pressed = append(j.pressed, press{at: time.Now()})
-	}
-	return false
-}
-
-func (j *Job) nextCount() time.Time {
-	if len(j.pressed) == 0 {
-		return time.Time{}
-	}
-	return j.nextLook
-}
-
-func (j *Job) countInterrupts() {
-	if len(j.pressed) == 0 || time.Now().Before(j.nextLook) {
-		return
-	}
-	if j.tty.raw() || j.cleaningUp() {
-		j.pressed = nil
-		return
-	}
-	j.nextLook = time.Now().Add(lookInterval)
-	for i := range j.pressed {
-		j.pressed[i].looks++
-	}
-	for len(j.pressed) > 0 && j.pressed[0].looks >= promptLooks {
-		at := j.pressed[0].at
-		j.pressed = j.pressed[1:]
-		j.counted = append(slices.DeleteFunc(j.counted, func(t time.Time) bool { return at.Sub(t) > interruptWindow }), at)
-		switch len(j.counted) {
-		case 2:
-			j.notify(Event{Kind: Interrupted})
-		case 3:
-			j.order(actKill, 0)
-		}
-	}
 }
 
 // jobGetsTerminal serves a job that touched the terminal, if it is ours to give.

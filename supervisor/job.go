@@ -41,6 +41,7 @@ type Job struct {
 
 	// The rest belongs to Wait.
 	control
+	presses
 	strangers []int
 	status    *unix.WaitStatus
 	cause     Cause

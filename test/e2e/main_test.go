@@ -50,21 +50,20 @@ func stopped(pid int) bool {
 // resting reports whether there was an instant at which every thread slept. Two
 // readings agree, switch counts and all, only if none ran between them.
 func resting(pid int) bool {
-	read := func() (all string, sleeping bool) {
+	read := func() (all string) {
 		threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/status", pid))
 		for _, path := range threads {
 			status, _ := os.ReadFile(path)
 			_, switches, _ := strings.Cut(string(status), "voluntary_ctxt_switches")
 			if !strings.Contains(string(status), "State:\tS") {
-				return "", false
+				return ""
 			}
 			all += switches
 		}
-		return all, len(threads) > 0
+		return all
 	}
-	first, sleeping := read()
-	second, _ := read()
-	return sleeping && first == second
+	first := read()
+	return first != "" && first == read()
 }
 
 // asleep is more than not stopped: no stop is on its way either.
