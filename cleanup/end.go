@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sys/proc"
 )
 
 // An Ending ends processes that are not the caller's descendants, along with

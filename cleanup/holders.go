@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/placement"
 )
 

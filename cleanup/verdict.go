@@ -10,8 +10,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpurun/gpurun/internal/proc"
-	"github.com/gpurun/gpurun/internal/text"
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
 

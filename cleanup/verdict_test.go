@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/placement"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/gpurun/gpurun/internal/text"
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // A Size is an amount of memory on each GPU.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpurun/gpurun/internal/text"
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // why completes the phrase "GPU 2 ..." for a GPU that does not fit.

@@ -6,10 +6,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/proc"
-	"github.com/gpurun/gpurun/internal/sig"
-	"github.com/gpurun/gpurun/internal/spawn"
-	"github.com/gpurun/gpurun/internal/wire"
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/sig"
+	"github.com/gpurun/gpurun/internal/sys/spawn"
+	"github.com/gpurun/gpurun/internal/sys/wire"
 )
 
 const (

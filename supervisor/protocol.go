@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/proc"
-	"github.com/gpurun/gpurun/internal/spawn"
-	"github.com/gpurun/gpurun/internal/wire"
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/spawn"
+	"github.com/gpurun/gpurun/internal/sys/wire"
 )
 
 // terms are the parts of a Command that govern how the job ends.

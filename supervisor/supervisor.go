@@ -19,8 +19,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/proc"
-	"github.com/gpurun/gpurun/internal/sig"
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/sig"
 )
 
 // ProcessID names one process for good. Its fields are PID, and Start, the

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sys/proc"
 )
 
 const (

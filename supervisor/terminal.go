@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/proc"
-	"github.com/gpurun/gpurun/internal/sig"
-	"github.com/gpurun/gpurun/internal/spawn"
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/sig"
+	"github.com/gpurun/gpurun/internal/sys/spawn"
 )
 
 // A terminal is the controlling terminal. A nil one does nothing.

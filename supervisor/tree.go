@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/proc"
-	"github.com/gpurun/gpurun/internal/spawn"
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/spawn"
 )
 
 const (

@@ -9,9 +9,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/proc"
-	"github.com/gpurun/gpurun/internal/spawn"
-	"github.com/gpurun/gpurun/internal/wire"
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/spawn"
+	"github.com/gpurun/gpurun/internal/sys/wire"
 	"github.com/gpurun/gpurun/placement"
 )
 

@@ -3,7 +3,7 @@ package ledger
 import (
 	"slices"
 
-	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sys/proc"
 )
 
 // Leftovers returns the processes that are proven to remain of an abandoned

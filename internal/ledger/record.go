@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/placement"
 )
 

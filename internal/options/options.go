@@ -13,7 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpurun/gpurun/internal/text"
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // An Option is one row of a table.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
-	"github.com/gpurun/gpurun/internal/proc"
-	"github.com/gpurun/gpurun/internal/text"
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sys/proc"
 )
 
 // evidence is what a process shows of where it belongs.

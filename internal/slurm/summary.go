@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/gpurun/gpurun/cleanup"
-	"github.com/gpurun/gpurun/internal/text"
-	"github.com/gpurun/gpurun/internal/users"
+	"github.com/gpurun/gpurun/internal/sys/users"
+	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/gpurun/gpurun/cleanup"
-	"github.com/gpurun/gpurun/internal/text"
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // Reclaimable reports whether `gpurun clean` offers to end a holder.

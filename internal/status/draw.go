@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
-	"github.com/gpurun/gpurun/internal/text"
-	"github.com/gpurun/gpurun/internal/users"
+	"github.com/gpurun/gpurun/internal/sys/users"
+	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/gpurun/gpurun/cleanup"
 	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/internal/proc"
-	"github.com/gpurun/gpurun/internal/users"
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/users"
 	"github.com/gpurun/gpurun/placement"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/text"
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // Syslog sends a line to the system log, if one listens. Unlike log/syslog it

@@ -10,8 +10,8 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/sig"
-	"github.com/gpurun/gpurun/internal/text"
+	"github.com/gpurun/gpurun/internal/sys/sig"
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/test/rig"
 )
 

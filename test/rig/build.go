@@ -82,7 +82,7 @@ func (m *Machine) Plain() *Machine {
 
 var oldKernel = sync.OnceValue(func() error {
 	dir := Bin + "/old-kernel"
-	if err := compile(dir+"/real", false, "-X github.com/gpurun/gpurun/internal/proc.childrenFile=absent"); err != nil {
+	if err := compile(dir+"/real", false, "-X github.com/gpurun/gpurun/internal/sys/proc.childrenFile=absent"); err != nil {
 		return err
 	}
 	script := fmt.Sprintf("#!/bin/sh\nexec %s/nopidfd %s/real/gpurun \"$@\"\n", Bin, dir)

@@ -16,7 +16,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/proc"
+	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/test/rig"
 )
 

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/driver"
+	"github.com/gpurun/gpurun/internal/ledger"
+	"github.com/gpurun/gpurun/internal/options"
+	"github.com/gpurun/gpurun/internal/status"
+	"github.com/gpurun/gpurun/internal/ui"
+)
+
+const watchInterval = time.Second
+
+var statusCommand = subcommand{
+	name: "status", usage: "[options]", summary: "show who holds each GPU's memory, the jobs and the queue",
+	about: `Show each GPU's memory, the processes that hold it, gpurun's jobs and the queue.
+Your own are marked with *.
+
+Examples:
+  gpurun status
+  gpurun status --json | jq '.gpus[].available_bytes'
+`,
+	options: options.Table{
+		{Name: "json", Help: "print JSON"},
+		{Name: "watch", Help: "show it again every second, until Ctrl-C"},
+		driverTimeoutOption,
+	},
+	run: runStatus,
+}
+
+func runStatus(v *options.Values) (exit, error) {
+	asJSON, watch := v.Bool("json"), v.Bool("watch")
+	client := driver.Client{Timeout: positive(v, "driver-timeout")}
+	if err := noArguments(v, "status"); err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT)
+	defer stop()
+	book := ledger.Ledger{Path: ledger.DefaultPath()}
+	for warned := false; ; {
+		reading, err := client.Read(ctx, driver.Query{Depth: driver.Full})
+		if ctx.Err() != nil {
+			return exit(syscall.SIGINT), nil
+		} else if err != nil {
+			return 0, err
+		}
+		state, err := book.Read()
+		if err != nil && !warned {
+			warned = true
+			log.Warn("state", fmt.Sprintf("%v; jobs and reservations are not shown", err))
+		}
+		s := status.Gather(reading.Snapshot, state)
+		switch {
+		case asJSON:
+			_, err = os.Stdout.Write(ui.JSON(s, !watch))
+		case watch:
+			_, err = fmt.Print(frame(s.Draw(screen())))
+		default:
+			_, err = fmt.Print(s.Draw(screen()))
+		}
+		if err != nil || !watch {
+			return exitOK, err
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(watchInterval):
+		}
+	}
+}
+
+func screen() status.Screen {
+	columns, _ := ui.Size(unix.Stdout)
+	return status.Screen{Width: max(columns, 80), Colour: ui.WantsColour(unix.Stdout), User: os.Geteuid()}
+}
+
+// frame draws over the last picture on a terminal, which does not flicker as
+// clearing it would.
+func frame(picture string) string {
+	if !ui.IsTerminal(unix.Stdout) {
+		return picture + "\n"
+	}
+	lines := strings.SplitAfter(picture, "\n")
+	if _, rows := ui.Size(unix.Stdout); rows > 1 && len(lines) > rows {
+		lines = lines[:rows-1]
+	}
+	// Erasing after a full line would take its last character.
+	return "\x1b[H\x1b[K" + strings.Join(lines, "\x1b[K") + "\x1b[J"
+}

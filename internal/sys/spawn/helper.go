@@ -1,0 +1,177 @@
+package spawn
+
+// #include "spawn.h"
+import "C"
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/sys/proc"
+)
+
+// A Role is the name under which this binary runs as a helper. The names hold
+// neither "gpurun" nor the job's words, so that a kill by name misses them.
+type Role string
+
+// The helpers.
+const (
+	Keeper Role = "job-keeper" // inherits every descriptor, and leads a new group
+	Probe  Role = "nvml-probe" // keeps only its socket, and leads a new session
+)
+
+func init() {
+	// A helper keeps the main thread: the kernel prefers it for signals, and
+	// shows its name as the process's.
+	if _, ok := Keeper.Socket(); ok {
+		runtime.LockOSThread()
+	} else if _, ok := Probe.Socket(); ok {
+		runtime.LockOSThread()
+	}
+}
+
+// Socket reports whether this process was started in role r, and its socket.
+func (r Role) Socket() (fd int, ok bool) {
+	if len(os.Args) != 2 || os.Args[0] != string(r) {
+		return 0, false
+	}
+	fd, err := strconv.Atoi(os.Args[1])
+	return fd, err == nil
+}
+
+// Assume completes the start of a helper, from inside it.
+func (r Role) Assume(socket int) {
+	unix.CloseOnExec(socket)
+	_ = os.WriteFile("/proc/self/comm", []byte(r), 0)
+}
+
+// A Helper is a running child in one of the roles.
+type Helper struct {
+	PID    int
+	Socket int
+
+	status atomic.Pointer[unix.WaitStatus]
+}
+
+// children guards reaping, so that no helper is signalled after its PID was
+// given up, whichever goroutine reaped it.
+var children struct {
+	sync.Mutex
+	helpers []*Helper
+}
+
+// early is the probe that was started before main, until someone takes it.
+var early = adopt(C.gpurun_early_probe)
+
+func adopt(started C.struct_helper) *Helper {
+	if started.pid <= 0 {
+		return nil
+	}
+	h := &Helper{PID: int(started.pid), Socket: int(started.socket)}
+	children.helpers = append(children.helpers, h)
+	return h
+}
+
+// Start runs this binary again in role r.
+func (r Role) Start() (*Helper, error) {
+	children.Lock()
+	defer children.Unlock()
+	var probe C.int
+	if r == Probe {
+		probe = 1
+		if h := early; h != nil {
+			early = nil
+			return h, nil
+		}
+	}
+	started := C.gpurun_spawn_helper(probe)
+	if _, err := result(started.pid); err != nil {
+		return nil, fmt.Errorf("starting %s: %w", r, err)
+	}
+	return adopt(started), nil
+}
+
+// DropEarlyProbe ends a probe that was started before main and not needed.
+func DropEarlyProbe() {
+	if early != nil {
+		early.Signal(unix.SIGKILL)
+		early.Wait(time.Second)
+	}
+}
+
+// Reap is wait4 without waiting. All reaping in a process with helpers must go
+// through it. It returns 0 if no child has changed state.
+func Reap(pid, options int) (int, unix.WaitStatus, error) {
+	children.Lock()
+	defer children.Unlock()
+	var status unix.WaitStatus
+	pid, err := unix.Wait4(pid, &status, options|unix.WNOHANG|unix.WALL, nil)
+	if pid > 0 && (status.Exited() || status.Signaled()) {
+		children.helpers = slices.DeleteFunc(children.helpers, func(h *Helper) bool {
+			if h.PID == pid {
+				h.status.Store(&status)
+			}
+			return h.PID == pid
+		})
+	}
+	return pid, status, err
+}
+
+// IsHelper reports whether s is an unreaped helper, or in a probe's session.
+func IsHelper(s proc.Stat) bool {
+	children.Lock()
+	defer children.Unlock()
+	return slices.ContainsFunc(children.helpers, func(h *Helper) bool { return h.PID == s.PID || h.PID == s.Session })
+}
+
+// Signal signals the helper, unless it has been reaped.
+func (h *Helper) Signal(s unix.Signal) {
+	children.Lock()
+	defer children.Unlock()
+	if h.status.Load() == nil && proc.IsChild(h.PID) {
+		_ = unix.Kill(h.PID, s)
+	}
+}
+
+// Wait reaps the helper, and reports false if it outlasts patience.
+func (h *Helper) Wait(patience time.Duration) (unix.WaitStatus, bool) {
+	deadline := time.Now().Add(patience)
+	for pause := 50 * time.Microsecond; ; pause = min(pause+pause/4, 10*time.Millisecond) {
+		if h.status.Load() == nil {
+			_, _, _ = Reap(h.PID, 0)
+		}
+		if status := h.status.Load(); status != nil {
+			return *status, true
+		}
+		if time.Now().After(deadline) {
+			return 0, false
+		}
+		// time.Sleep would round up to a millisecond.
+		nap := unix.NsecToTimespec(int64(pause))
+		_ = unix.Nanosleep(&nap, nil)
+	}
+}
+
+// ReserveThreads parks n spare threads. The Go runtime dies if it cannot make
+// one, and a job may well use up the user's process limit.
+func ReserveThreads(n int) {
+	var locked, done sync.WaitGroup
+	locked.Add(n)
+	for range n {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			locked.Done()
+			locked.Wait()
+		})
+	}
+	done.Wait()
+}
