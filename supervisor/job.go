@@ -34,7 +34,8 @@ type Job struct {
 	tripwire [2]int
 	command  Command
 
-	mu       sync.Mutex // guards the next two, and sending
+	mu       sync.Mutex // guards the next three, and sending
+	requests []order
 	injected []unix.Signal
 	seen     []proc.ID
 	top      atomic.Int64
@@ -103,7 +104,7 @@ func (j *Job) Start(c Command) (err error) {
 }
 
 func (c Command) terms() terms {
-	return terms{c.Grace, c.KillTimeout, c.TimeLimit, c.WaitChildren, c.Keep, c.UnlessOpen}
+	return terms{c.Grace, c.KillTimeout, c.TimeLimit, c.WaitChildren, c.Keep, c.UnlessOpen, cmp.Or(c.Device, c.UnlessOpen)}
 }
 
 // Wait returns when the job is gone, or will not go.
@@ -144,6 +145,13 @@ func (j *Job) await(deadline time.Time) {
 func (j *Job) turn() (next time.Time) {
 	for _, e := range j.pendingSignals() {
 		j.handle(e)
+	}
+	j.mu.Lock()
+	requests := j.requests
+	j.requests = nil
+	j.mu.Unlock()
+	for _, o := range requests {
+		j.send(o)
 	}
 	j.countInterrupts()
 	for j.tree == nil && j.done == nil {
@@ -200,7 +208,11 @@ func (j *Job) hear(n news) {
 			j.takeTerminalBack()
 		}
 	case n.Ending != nil:
+		first := j.killAt.IsZero()
 		j.cause, j.killAt = n.Ending.Cause, time.Now().Add(n.Ending.KillIn)
+		if first {
+			j.notify(Event{Kind: Ending, Deadline: j.killAt})
+		}
 	case n.Event != nil:
 		j.notify(*n.Event)
 	case n.Done != nil:
@@ -214,8 +226,9 @@ func (j *Job) notify(e Event) {
 	}
 }
 
-func (j *Job) order(a action, s unix.Signal) {
-	o := order{Action: a, Signal: s}
+func (j *Job) order(a action, s unix.Signal) { j.send(order{Action: a, Signal: s}) }
+
+func (j *Job) send(o order) {
 	if j.tree != nil {
 		j.tree.obey(o)
 		return
@@ -228,6 +241,15 @@ func (j *Job) order(a action, s unix.Signal) {
 // Terminate asks the job to end: SIGTERM to the top process, and SIGKILL to all
 // after the grace.
 func (j *Job) Terminate() { j.Signal(terminateRequest) }
+
+// TerminateWithin is Terminate with the shorter of grace and the Command's. It
+// can bring forward the deadline of a job that is already ending.
+func (j *Job) TerminateWithin(grace time.Duration) {
+	j.mu.Lock()
+	j.requests = append(j.requests, order{Action: actTerminateWithin, Grace: max(0, grace)})
+	j.mu.Unlock()
+	j.signals.Wake()
+}
 
 // Signal acts as if the caller had received s. It is for a signal that came
 // just before Start took them over.

@@ -33,7 +33,7 @@ func (j *Job) interrupted(byKey bool) bool {
 		return true
 	}
 	switch {
-	case !byKey:
+	case !byKey || j.command.NoForceQuit:
 	case j.tty.raw():
 		j.pressed = nil
 	default:

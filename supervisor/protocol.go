@@ -16,7 +16,7 @@ type terms struct {
 	Grace, KillTimeout, TimeLimit time.Duration
 	WaitChildren                  bool
 	Keep                          []string
-	UnlessOpen                    string
+	UnlessOpen, Device            string
 }
 
 // launch is the first order. The tripwire's two ends come with it.
@@ -49,21 +49,23 @@ func (w words) unpack() []string {
 type action int
 
 const (
-	actHold         action = iota // keep the descriptors that came along
-	actSignalTop                  // pass Signal to the top process
-	actSignalGroup                // pass Signal to the job's group
-	actTerminate                  // ask the job to end
-	actKill                       // kill it now
-	actHurry                      // cut the clean-up short
-	actAwake                      // the caller has heard that the job went on
-	actLeaveSession               // make the job's group an orphan
+	actHold            action = iota // keep the descriptors that came along
+	actSignalTop                     // pass Signal to the top process
+	actSignalGroup                   // pass Signal to the job's group
+	actTerminate                     // ask the job to end
+	actTerminateWithin               // the same, with no more than Grace
+	actKill                          // kill it now
+	actHurry                         // cut the clean-up short
+	actAwake                         // the caller has heard that the job went on
+	actLeaveSession                  // make the job's group an orphan
 )
 
 // An order goes from the caller to the keeper.
 type order struct {
-	Action action      `json:",omitempty"`
-	Signal unix.Signal `json:",omitempty"`
-	Launch *launch     `json:",omitempty"`
+	Action action        `json:",omitempty"`
+	Signal unix.Signal   `json:",omitempty"`
+	Grace  time.Duration `json:",omitempty"`
+	Launch *launch       `json:",omitempty"`
 }
 
 // news goes from the keeper to the caller. One field is set.

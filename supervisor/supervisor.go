@@ -42,6 +42,13 @@ type Command struct {
 	TimeLimit time.Duration
 	// WaitChildren makes the job last until its last process ends.
 	WaitChildren bool
+	// NoForceQuit stops three presses of Ctrl-C from killing the job.
+	NoForceQuit bool
+	// Device is text in the path of a GPU's device file, such as "/dev/nvidia". A
+	// process that has such a file open is a GPU holder: when the job is asked to
+	// end, it is told first and its helpers wait for it. If Device is empty,
+	// UnlessOpen stands in.
+	Device string
 
 	// Keep names leftover daemons to spare, along with their descendants.
 	Keep []string
@@ -79,6 +86,7 @@ const (
 	TimeUp                              // the time limit has passed
 	EndingLeftover                      // processes outlived the top one, and are being ended
 	KeeperLost                          // the keeper died, and the caller is ending the job
+	Ending                              // the job has started to end, for any reason; told once
 )
 
 // An Event is news of a running job.
@@ -87,6 +95,8 @@ type Event struct {
 	// Count and Names go with EndingLeftover. Names may be cut short.
 	Count int
 	Names []string
+	// Deadline goes with Ending. What is left of the job then gets SIGKILL.
+	Deadline time.Time `json:"-"`
 }
 
 // A Cause is why a job ended.
@@ -113,6 +123,11 @@ type Result struct {
 	Leftovers []Process // had to be ended, besides the top process
 	Survivors []Process // still there after KillTimeout
 	Kept      []Process // spared by Keep
+	// EndedHolders are the Leftovers that had a GPU open.
+	EndedHolders []Process
+	// KilledHolders had a GPU open when the grace ran out, and got SIGKILL. The top
+	// process may be among them. With no Grace nobody looks, and both lists are empty.
+	KilledHolders []Process
 	// Outrun means that processes were still coming and going after KillTimeout, so
 	// some may be left that Survivors does not name.
 	Outrun bool

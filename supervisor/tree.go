@@ -64,6 +64,10 @@ func (t *tree) obey(o order) {
 		t.groupSignalled(o.Signal)
 	case actTerminate:
 		t.terminate(Terminated)
+	case actTerminateWithin:
+		t.Grace = min(t.Grace, o.Grace)
+		t.terminate(Terminated)
+		t.beginEnding(Terminated, t.Grace)
 	case actKill:
 		t.beginEnding(Killed, 0)
 	case actHurry:
