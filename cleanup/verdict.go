@@ -66,6 +66,24 @@ type Check struct {
 	Survivors []ProcessID
 	// Neighbours are PIDs that the driver listed meanwhile, and not the job's.
 	Neighbours []int
+
+	// The rest is optional. It tells of what may be the job's without proof, which
+	// can make a verdict Unverified and never Held.
+
+	// Given are those of GPUs that the job was given. The verdict mentions the
+	// user's other processes that came to them meanwhile.
+	Given []string
+	// Outrun means that the job still forked faster than it was killed.
+	Outrun bool
+	// KeeperLost means that Processes may lack some orphans of the job.
+	KeeperLost bool
+	// Unproven are processes left alive for lack of proof that they are the job's.
+	Unproven []ProcessID
+	// Delegated means that the command hands work to a daemon, so that anyone's
+	// process that came to Given may be doing it.
+	Delegated bool
+	// Claimed, if set, returns the PIDs in a snapshot that belong to other jobs.
+	Claimed func(placement.Snapshot) []int
 }
 
 func (v *Verdict) add(o Outcome, w wait, reason string) {
@@ -80,7 +98,9 @@ func (v *Verdict) add(o Outcome, w wait, reason string) {
 }
 
 // Judge gives the verdict on one snapshot.
-func (c Check) Judge(now placement.Snapshot) Verdict {
+func (c Check) Judge(now placement.Snapshot) Verdict { return c.addDoubts(c.judge(now)) }
+
+func (c Check) judge(now placement.Snapshot) Verdict {
 	v := Verdict{Outcome: Freed, After: now}
 	foreign := now.ForeignPIDs || c.Before.ForeignPIDs
 	var charged []int

@@ -22,6 +22,10 @@ const (
 //
 // read must return by the deadline of the context that it is given.
 func (c Check) Verify(ctx context.Context, timeout time.Duration, read func(context.Context) (placement.Snapshot, error)) Verdict {
+	return c.addDoubts(c.poll(ctx, timeout, read))
+}
+
+func (c Check) poll(ctx context.Context, timeout time.Duration, read func(context.Context) (placement.Snapshot, error)) Verdict {
 	began := time.Now()
 	failures := 0
 	var v Verdict
@@ -38,7 +42,7 @@ func (c Check) Verify(ctx context.Context, timeout time.Duration, read func(cont
 				v.wait = toDeadline
 			}
 		default:
-			v = c.Judge(snapshot)
+			v = c.judge(snapshot)
 		}
 
 		limit := map[wait]time.Duration{briefly: min(timeout, briefWait), toDeadline: timeout}[v.wait]
