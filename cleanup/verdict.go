@@ -13,11 +13,11 @@ import (
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
+	"github.com/gpurun/gpurun/supervisor/process"
 )
 
-// ProcessID names one process for good. Its fields are PID, and Start, the
-// start time in clock ticks since boot.
-type ProcessID = proc.ID
+// ProcessID names one process for good.
+type ProcessID = process.ID
 
 // An Outcome is what became of a job's memory.
 type Outcome string

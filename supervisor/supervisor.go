@@ -21,11 +21,11 @@ import (
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/sig"
+	"github.com/gpurun/gpurun/supervisor/process"
 )
 
-// ProcessID names one process for good. Its fields are PID, and Start, the
-// start time in clock ticks since boot.
-type ProcessID = proc.ID
+// ProcessID names one process for good.
+type ProcessID = process.ID
 
 // A Command is a program to run, and the terms on which it ends.
 type Command struct {

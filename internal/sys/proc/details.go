@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/sys/procfs"
 )
 
 // memoryPatience bounds a read of another process's memory. That takes its mmap
@@ -31,7 +33,7 @@ func readMemory[T any](pid int, name string, parse func([]byte) T) (result T) {
 	go func() {
 		buf, _ := buffers.Get().(*[32 << 10]byte)
 		defer buffers.Put(buf)
-		raw, _ := read(pid, name, buf[:])
+		raw, _ := procfs.Read(pid, name, buf[:])
 		done <- parse(raw)
 	}()
 	timer := time.NewTimer(memoryPatience)
@@ -80,23 +82,23 @@ func (e Environ) Get(name string) string {
 // Cgroups returns the text of /proc/PID/cgroup.
 func Cgroups(pid int) string {
 	var buf [1024]byte
-	raw, _ := read(pid, "cgroup", buf[:])
+	raw, _ := procfs.Read(pid, "cgroup", buf[:])
 	return string(raw)
 }
 
 // WaitChannel returns the kernel function in which pid sleeps.
 func WaitChannel(pid int) string {
-	raw, _ := read(pid, "wchan", nil)
+	raw, _ := procfs.Read(pid, "wchan", nil)
 	return string(raw)
 }
 
 // OpenFiles lists what the descriptors of a process point to, from 3 up.
 func OpenFiles(s Stat) (files []string) {
-	name := path(s.PID, "fd")
+	name := procfs.Path(s.PID, "fd")
 	// Once the main thread has gone, the files show only under the others.
 	if s.State == 'Z' {
-		if threads := numbers(path(s.PID, "task")); len(threads) > 1 {
-			name = path(s.PID, "task/"+strconv.Itoa(threads[len(threads)-1])+"/fd")
+		if threads := procfs.Numbers(procfs.Path(s.PID, "task")); len(threads) > 1 {
+			name = procfs.Path(s.PID, "task/"+strconv.Itoa(threads[len(threads)-1])+"/fd")
 		}
 	}
 	dir, err := unix.Open(name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -105,7 +107,7 @@ func OpenFiles(s Stat) (files []string) {
 	}
 	defer unix.Close(dir)
 	var target [unix.PathMax]byte
-	for _, fd := range numbersIn(dir) {
+	for _, fd := range procfs.NumbersIn(dir) {
 		if fd <= 2 {
 			continue
 		}
@@ -119,8 +121,7 @@ func OpenFiles(s Stat) (files []string) {
 // Filter returns the pids that a predicate accepts, using several cores. Each
 // core gets a predicate of its own from newTest.
 func Filter(pids []int, newTest func() func(pid int) bool) []int {
-	workers := min(runtime.NumCPU(), 8, len(pids)/256+1)
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(max(workers, runtime.GOMAXPROCS(0))))
+	workers := min(runtime.GOMAXPROCS(0), 8, len(pids)/256+1)
 	found := make([][]int, workers)
 	var wg sync.WaitGroup
 	for w := range workers {
@@ -141,7 +142,7 @@ func Filter(pids []int, newTest func() func(pid int) bool) []int {
 //
 //	MemAvailable:   23981476 kB
 func HostMemory() (total, available int64, ok bool) {
-	raw, _ := readFile("/proc/meminfo", nil)
+	raw, _ := procfs.ReadFile("/proc/meminfo", nil)
 	for line := range strings.Lines(string(raw)) {
 		fields := strings.Fields(line)
 		if len(fields) < 2 {
@@ -161,8 +162,8 @@ func HostMemory() (total, available int64, ok bool) {
 // HasOpen reports whether a process has the file with that inode open for
 // writing.
 func HasOpen(s Stat, inode uint64) bool {
-	dir := path(s.PID, "fd")
-	return slices.ContainsFunc(numbers(dir), func(fd int) bool {
+	dir := procfs.Path(s.PID, "fd")
+	return slices.ContainsFunc(procfs.Numbers(dir), func(fd int) bool {
 		var link, file unix.Stat_t
 		name := dir + "/" + strconv.Itoa(fd)
 		// The link's mode shows how the file was opened.

@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/sys/procfs"
 )
 
 const newestPIDs = 1024
@@ -20,7 +22,7 @@ var childrenFile = "children"
 
 // HasChildrenFiles reports whether the kernel lists each thread's children.
 var HasChildrenFiles = sync.OnceValue(func() bool {
-	_, err := read(os.Getpid(), "task/"+strconv.Itoa(os.Getpid())+"/"+childrenFile, nil)
+	_, err := procfs.Read(os.Getpid(), "task/"+strconv.Itoa(os.Getpid())+"/"+childrenFile, nil)
 	return err == nil
 })
 
@@ -34,7 +36,7 @@ func HasPidfd() bool {
 func listedChildren(pid int, threads []int) (pids []int, complete bool) {
 	complete = len(threads) > 0
 	for _, tid := range threads {
-		list, err := read(pid, "task/"+strconv.Itoa(tid)+"/"+childrenFile, nil)
+		list, err := procfs.Read(pid, "task/"+strconv.Itoa(tid)+"/"+childrenFile, nil)
 		complete = complete && (err == nil || errors.Is(err, unix.ENOENT))
 		for word := range bytes.FieldsSeq(list) {
 			if child, err := strconv.Atoi(string(word)); err == nil {
@@ -114,7 +116,7 @@ func tryChildren(stop func(pid int) bool) {
 
 func childCandidates() (pids []int, complete bool) {
 	if HasChildrenFiles() {
-		return listedChildren(os.Getpid(), numbers(path(os.Getpid(), "task")))
+		return listedChildren(os.Getpid(), procfs.Numbers(procfs.Path(os.Getpid(), "task")))
 	}
 	pids = All()
 	return pids, len(pids) > 0
@@ -124,7 +126,7 @@ func childCandidates() (pids []int, complete bool) {
 //
 //	0.20 0.18 0.12 1/80 11206
 func lastPID() int {
-	line, _ := readFile("/proc/loadavg", nil)
+	line, _ := procfs.ReadFile("/proc/loadavg", nil)
 	pid, _ := strconv.Atoi(string(bytes.TrimSpace(line[bytes.LastIndexByte(line, ' ')+1:])))
 	return pid
 }
@@ -162,7 +164,7 @@ func childFinder() func(Stat) []Stat {
 		return func(parent Stat) []Stat {
 			threads := []int{parent.PID}
 			if parent.Threads != 1 {
-				threads = numbers(path(parent.PID, "task"))
+				threads = procfs.Numbers(procfs.Path(parent.PID, "task"))
 			}
 			pids, _ := listedChildren(parent.PID, threads)
 			return Stats(pids)
