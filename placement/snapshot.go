@@ -23,6 +23,9 @@ type Snapshot struct {
 	ForeignPIDs bool `json:",omitempty"`
 	// MPS means that an MPS daemon may renumber the GPUs.
 	MPS bool `json:",omitempty"`
+	// ManyInstances means that CUDA lets a job use several MIG instances, one of
+	// each GPU instance, beside whole cards. It does from driver 570.
+	ManyInstances bool `json:",omitempty"`
 	// Links are the connections that have been read so far; see Choice.Tied.
 	Links []Link `json:",omitempty"`
 }
@@ -41,6 +44,9 @@ type GPU struct {
 	OneProcess bool `json:",omitempty"`
 	// Unified means that the memory figures are the host's.
 	Unified bool `json:",omitempty"`
+	// NUMA means that the memory is a NUMA node, as on GH200. The operating system
+	// keeps pages there, so memory without an owner shows no job.
+	NUMA bool `json:",omitempty"`
 
 	// In bytes, or all three Unknown. Used and Free add up to Total less what
 	// the driver keeps.
@@ -54,7 +60,8 @@ type GPU struct {
 	Processes []Process `json:",omitempty"`
 }
 
-// MIG places an instance on its card.
+// MIG places an instance on its card. The compute instances of one GPU instance
+// share its memory, so each has the same Total, Free and Used.
 type MIG struct {
 	CardUUID                     string
 	Number                       int // from 0, as in nvidia-smi -L
@@ -101,6 +108,15 @@ func (g GPU) Label() string {
 // Model returns the name without its maker and family.
 func (g GPU) Model() string {
 	return strings.TrimPrefix(strings.TrimPrefix(g.Name, "NVIDIA "), "GeForce ")
+}
+
+// SharesMemory reports whether g and other are the same GPU, or compute
+// instances of one MIG GPU instance.
+func (g GPU) SharesMemory(other GPU) bool {
+	if g.MIG == nil || other.MIG == nil {
+		return g.UUID != "" && g.UUID == other.UUID
+	}
+	return g.MIG.CardUUID == other.MIG.CardUUID && g.MIG.GPUInstance == other.MIG.GPUInstance
 }
 
 // Held adds up the memory of the listed processes that match. Unknown figures
