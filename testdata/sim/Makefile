@@ -3,12 +3,13 @@ OUT ?= ../../bin/sim
 FLAGS = -O2 -Wall -Wextra -pthread
 STATE = machine.c memory.c
 LIB = libnvidia-ml.so.1
-LIBS = $(OUT)/$(LIB) $(OUT)/old/$(LIB) $(OUT)/wide/$(LIB)
+LIBS = $(OUT)/$(LIB) $(OUT)/old/$(LIB) $(OUT)/wide/$(LIB) $(OUT)/stub/$(LIB)
 
 all: $(LIBS) $(OUT)/foreign/$(LIB) $(OUT)/simjob $(OUT)/floor $(OUT)/nopidfd
 
 $(OUT)/old/$(LIB): VARIANT = -DOLD
 $(OUT)/wide/$(LIB): VARIANT = -DWIDE_ENTRIES
+$(OUT)/stub/$(LIB): VARIANT = -DSTUB
 $(LIBS): nvml.c $(STATE) sim.h
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) $(VARIANT) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(LIB) -o $@ nvml.c $(STATE) -ldl

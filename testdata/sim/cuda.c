@@ -1,8 +1,11 @@
 // The part of CUDA that simjob needs: which devices it sees, and allocation.
 #include "cuda.h"
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 struct device {
@@ -55,6 +58,31 @@ static struct device visible(int device) {
 	return *entry >= '0' && *entry <= '9' ? by_number(atoi(entry)) : by_uuid(entry);
 }
 
+static void *report_id_and_stay(void *id) {
+	__atomic_store_n((unsigned *)id, syscall(SYS_gettid), __ATOMIC_RELEASE);
+	for (;;) pause();
+	return NULL;
+}
+
+// client_id is what the driver records. Some take the ID of the thread that
+// opened the device, which need not be the main one.
+static unsigned client_id(void) {
+	static unsigned thread_id;
+	static pid_t process;
+	if (!is(m.pids, "threads")) return getpid();
+	if (process == getpid()) return thread_id;
+	process = getpid();
+	thread_id = 0;
+	sigset_t all, old;
+	pthread_t thread;
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	if (pthread_create(&thread, NULL, report_id_and_stay, &thread_id)) cuda_error("cannot start a thread");
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	while (!__atomic_load_n(&thread_id, __ATOMIC_ACQUIRE)) usleep(100);
+	return thread_id;
+}
+
 static void take(struct device d, enum kind kind, long mib) {
 	if (!d.gpu) cuda_error("no CUDA-capable device is detected");
 	long total = d.instance ? d.gpu->instance[d.instance - 1].total : d.gpu->total - d.gpu->reserved;
@@ -64,7 +92,7 @@ static void take(struct device d, enum kind kind, long mib) {
 			fprintf(stderr, "simjob: %ld MiB is charged to process %u\n", uses[i].mib, uses[i].pid);
 		cuda_error("out of memory");
 	}
-	held[holding++] = memory_take(&m, d.gpu, (struct use){.pid = getpid(), .kind = kind, .instance = d.instance, .mib = mib});
+	held[holding++] = memory_take(&m, d.gpu, (struct use){.pid = client_id(), .kind = kind, .instance = d.instance, .mib = mib});
 }
 
 void cuda_alloc(int device, enum kind kind, long mib) {

@@ -74,6 +74,7 @@ static void add_gpus(struct machine *m, char *line) {
 		else if (is(key, "switch")) g.pcie_switch = atol(value);
 		else if (is(key, "numa")) g.numa = atol(value);
 		else if (is(key, "speed")) g.speed = atol(value);
+		else if (is(key, "recovery")) g.recovery = atol(value);
 		else if (is(key, "count")) count = atol(value);
 		else if (is(key, "uuid")) copy(g.uuid, value);
 		else if (is(key, "fault")) copy(g.fault, value);
@@ -93,15 +94,22 @@ static void add_gpus(struct machine *m, char *line) {
 	}
 }
 
-// mig 3g.20gb total=20G
-static void add_instance(struct gpu *g, int index, char *line) {
-	if (g->instances == MAX_MIG) fail("machine file", "too many MIG instances");
-	struct instance *in = &g->instance[g->instances++];
-	copy(in->profile, next_word(&line));
-	make_uuid(in->uuid, "MIG", 256 + index * 8 + g->instances);
-	char *value;
-	if (!next_pair(&line, &value)) fail("mig needs total=", in->profile);
-	in->total = parse_mib(value);
+// mig 3g.20gb total=20G compute=3
+static void add_instances(struct gpu *g, int index, char *line) {
+	struct instance in = {.gpu_instance = g->instances + 1};
+	long count = 1;
+	copy(in.profile, next_word(&line));
+	for (char *key, *value; (key = next_pair(&line, &value));) {
+		if (is(key, "total")) in.total = parse_mib(value);
+		else if (is(key, "compute")) count = atol(value);
+		else fail("unknown mig setting", key);
+	}
+	if (!in.total) fail("mig needs total=", in.profile);
+	for (; in.compute_instance < count; in.compute_instance++) {
+		if (g->instances == MAX_MIG) fail("machine file", "too many MIG instances");
+		make_uuid(in.uuid, "MIG", 256 + index * 8 + g->instances + 1);
+		g->instance[g->instances++] = in;
+	}
 }
 
 // process pid=812 memory=4 kind=graphics
@@ -137,7 +145,7 @@ void machine_load(struct machine *m, const char *dir) {
 		char *line = text, *key = next_word(&line);
 		if (!key) continue;
 		if (is(key, "gpu")) add_gpus(m, line);
-		else if (is(key, "mig") && m->gpus) add_instance(&m->gpu[m->gpus - 1], m->gpus - 1, line);
+		else if (is(key, "mig") && m->gpus) add_instances(&m->gpu[m->gpus - 1], m->gpus - 1, line);
 		else if (is(key, "process") && m->gpus) add_process(&m->gpu[m->gpus - 1], line);
 		else if (is(key, "driver")) copy(m->driver, next_word(&line));
 		else if (is(key, "init")) copy(m->init, next_word(&line));

@@ -111,12 +111,16 @@ static bool exists(const struct machine *m, const char *name) {
 	return true;
 }
 
+static bool share_memory(const struct gpu *g, int instance, int other) {
+	return other && g->instance[instance - 1].gpu_instance == g->instance[other - 1].gpu_instance;
+}
+
 long memory_used(const struct machine *m, const struct gpu *g, int instance) {
 	static struct use uses[MAX_USES];
 	if (*g->full_while && exists(m, g->full_while)) return g->total;
 	long used = instance ? 0 : g->used;
 	int n = memory_uses(m, g, uses, MAX_USES);
 	for (int i = 0; i < n; i++)
-		if (uses[i].kind != BUSY && (!instance || uses[i].instance == instance)) used += uses[i].mib;
+		if (uses[i].kind != BUSY && (!instance || share_memory(g, instance, uses[i].instance))) used += uses[i].mib;
 	return used;
 }

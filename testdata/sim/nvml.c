@@ -2,7 +2,8 @@
 // directory that it was loaded from, and again whenever that file changes.
 //
 // -DOLD exports only what library 418 had. -DWIDE_ENTRIES imitates the 535
-// releases whose _v3 process entries were 32 bytes long.
+// releases whose _v3 process entries were 32 bytes long. -DSTUB imitates the CUDA
+// toolkit's stub, which is only for linking.
 #include "sim.h"
 #include <dlfcn.h>
 #include <errno.h>
@@ -18,6 +19,10 @@
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
+
+#ifndef STUB
+#define STUB 0
+#endif
 
 #define API __attribute__((visibility("default")))
 
@@ -120,6 +125,7 @@ static int put_text(char *to, unsigned room, const char *text) {
 API int nvmlInit_v2(void) {
 	int status __attribute__((cleanup(end))) = pthread_mutex_lock(&turn);
 	if (ready) return SUCCESS;
+	if (STUB) return DRIVER_NOT_LOADED;
 	Dl_info self;
 	char path[1100];
 	dladdr(&m, &self);
@@ -143,7 +149,11 @@ API int nvmlInit_v2(void) {
 
 API int nvmlInitWithFlags(unsigned flags) { return (void)flags, nvmlInit_v2(); }
 API int nvmlShutdown(void) { return ready ? SUCCESS : UNINITIALIZED; }
-API const char *nvmlErrorString(int code) { return code ? "Simulated Error" : "Success"; }
+
+API const char *nvmlErrorString(int code) {
+	if (STUB) return "\n!!!!!!!!\nWARNING:\n\nThis libnvidia-ml.so is a stub library, for building only.\n!!!!!!!!\n";
+	return code ? "Simulated Error" : "Success";
+}
 
 API int nvmlSystemGetDriverVersion(char *to, unsigned room) {
 	CALL;
@@ -226,7 +236,7 @@ API int nvmlDeviceGetFieldValues(handle h, int count, struct field *fields) {
 		bool recovery_action = f->id == 230 && atoi(m.driver) >= 565;
 		f->status = recovery_action ? SUCCESS : NOT_SUPPORTED;
 		f->type = 1;
-		f->value = recovery_action && is(g->fault, "reset");
+		f->value = !recovery_action ? 0 : is(g->fault, "reset") ? 1 : g->recovery;
 	}
 	return SUCCESS;
 }
@@ -286,6 +296,7 @@ static bool shown(struct use *u) {
 	if (u->fixed) return !is(m.pids, "container") && !is(m.pids, "container-no-memory");
 	if (is(m.dead_pids, "hidden") && getpgid(u->pid) < 0 && errno == ESRCH) return false;
 	if (is(m.pids, "host")) u->pid = u->pid % 1000000 + 3000000;
+	if (is(m.pids, "sandbox")) u->pid = 1;
 	if (is(m.pids, "container-no-memory")) u->mib = 0;
 	return true;
 }
@@ -296,13 +307,14 @@ static int list(handle h, enum kind kind, unsigned *count, char *out, size_t ent
 	if (is(g->fault, "no-list")) return NOT_SUPPORTED;
 	if (is(g->fault, "bad-count")) return *count = 0, INSUFFICIENT_SIZE;
 	static struct entry found[MAX_LISTED];
+	struct instance ids = mig ? g->instance[mig - 1] : (struct instance){.gpu_instance = -1, .compute_instance = -1};
 	unsigned n = 0;
 	int total = is(g->fault, "empty-list") ? 0 : memory_uses(&m, g, uses, 4096);
 	for (struct use *u = uses; u < uses + total && n < MAX_LISTED; u++) {
 		if (u->kind == BUSY || !(u->kind & kind) || u->instance != mig || !shown(u)) continue;
-		unsigned at = 0, id = mig ? (unsigned)mig : UINT32_MAX;
+		unsigned at = 0;
 		while (at < n && found[at].pid != u->pid) at++;
-		if (at == n) found[n++] = (struct entry){.pid = u->pid, .gpu_instance = id, .compute_instance = mig ? 0 : id};
+		if (at == n) found[n++] = (struct entry){.pid = u->pid, .gpu_instance = ids.gpu_instance, .compute_instance = ids.compute_instance};
 		found[at].memory = is(g->memory, "no-process-figures") ? UINT64_MAX : found[at].memory + (u->mib << 20);
 	}
 	unsigned room = *count;
@@ -361,6 +373,12 @@ API int nvmlDeviceGetMemoryInfo_v2(handle h, struct memory_v2 *out) {
 	return out->version == 0x02000028 ? read_memory(g, mig, out) : ARGUMENT_VERSION_MISMATCH;
 }
 
+API int nvmlDeviceGetNumaNodeId(handle h, unsigned *node) {
+	DEVICE_CALL(h);
+	*node = 1 + (g - m.gpu);
+	return is(g->memory, "numa") && !mig ? SUCCESS : NOT_SUPPORTED;
+}
+
 API int nvmlDeviceGetMigMode(handle h, unsigned *current, unsigned *pending) {
 	DEVICE_CALL(h);
 	if (!g->instances) return NOT_SUPPORTED;
@@ -385,13 +403,13 @@ API int nvmlDeviceGetMigDeviceHandleByIndex(handle h, unsigned slot, handle *out
 
 API int nvmlDeviceGetGpuInstanceId(handle h, unsigned *id) {
 	DEVICE_CALL(h);
-	*id = mig;
+	*id = mig ? g->instance[mig - 1].gpu_instance : 0;
 	return mig ? SUCCESS : NOT_SUPPORTED;
 }
 
 API int nvmlDeviceGetComputeInstanceId(handle h, unsigned *id) {
 	DEVICE_CALL(h);
-	*id = 0;
+	*id = mig ? g->instance[mig - 1].compute_instance : 0;
 	return mig ? SUCCESS : NOT_SUPPORTED;
 }
 #endif

@@ -21,14 +21,16 @@ struct use {
 	bool fixed; // written in the machine file, so not a local process
 };
 
+// An instance is a MIG compute instance. Those of one GPU instance share its memory.
 struct instance {
 	char profile[WORD], uuid[WORD];
 	long total;
+	int gpu_instance, compute_instance;
 };
 
 struct gpu {
 	char name[WORD], uuid[WORD], fault[WORD], mode[WORD], memory[WORD], full_while[WORD];
-	long total, reserved, used, util, minor, bus, island, pcie_switch, numa, speed;
+	long total, reserved, used, util, minor, bus, island, pcie_switch, numa, speed, recovery;
 	int instances, fixed_uses;
 	struct instance instance[MAX_MIG];
 	struct use fixed[MAX_FIXED];
