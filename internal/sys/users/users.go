@@ -8,41 +8,54 @@ import (
 	"time"
 )
 
-// patience is the wait for one name. After a miss, no other is asked for.
-const patience = time.Second
+// lookupTimeout is the wait for one name.
+const lookupTimeout = time.Second
 
-var known struct {
-	sync.Mutex
+// A directory remembers the answers of a directory service.
+type directory struct {
+	lookup func(uid string) (*user.User, error)
+
+	mu    sync.Mutex
 	names map[int]string
-	down  bool
+	hung  bool // a lookup has timed out, so no other is tried
 }
+
+var system = directory{lookup: user.LookupId, names: map[int]string{}}
 
 // Name returns the name of a user, or else the number. The C library is asked,
 // so LDAP and SSSD users have names too.
-func Name(uid int) string {
-	known.Lock()
-	defer known.Unlock()
-	if name, ok := known.names[uid]; ok {
-		return name
+func Name(uid int) string { return system.name(uid) }
+
+func (d *directory) name(uid int) string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	name, known := d.names[uid]
+	if !known {
+		name = d.ask(strconv.Itoa(uid))
+		d.names[uid] = name
 	}
-	name := strconv.Itoa(uid)
-	if !known.down {
-		found := make(chan string, 1)
-		go func(id string) {
-			if u, err := user.LookupId(id); err == nil {
-				id = u.Username
-			}
-			found <- id
-		}(name)
-		select {
-		case name = <-found:
-		case <-time.After(patience):
-			known.down = true
-		}
-	}
-	if known.names == nil {
-		known.names = map[int]string{}
-	}
-	known.names[uid] = name
 	return name
+}
+
+// ask returns the name for a user's number, or else the number.
+func (d *directory) ask(number string) string {
+	if d.hung {
+		return number
+	}
+	answer := make(chan string, 1)
+	go func() {
+		u, err := d.lookup(number)
+		if err != nil {
+			answer <- number
+			return
+		}
+		answer <- u.Username
+	}()
+	select {
+	case name := <-answer:
+		return name
+	case <-time.After(lookupTimeout):
+		d.hung = true
+		return number
+	}
 }
