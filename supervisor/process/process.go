@@ -20,7 +20,8 @@ import (
 type ID struct {
 	// PID is the process's number in the caller's PID namespace.
 	PID int `json:"pid"`
-	// Start is when it started, in hundredths of a second since boot.
+	// Start is when it started, in hundredths of a second since boot. It goes by
+	// the host's clock, whichever time namespace the caller is in.
 	Start uint64 `json:"start"`
 }
 
@@ -28,7 +29,15 @@ type ID struct {
 // /proc does not show it.
 func (id ID) Stat() (Stat, bool) {
 	s, err := ReadStat(id.PID)
-	return s, err == nil && s.ID == id
+	return s, err == nil && id.startedAt(s.Start)
+}
+
+// startedAt compares id with a start time that the caller has just read.
+func (id ID) startedAt(start uint64) bool {
+	if start+1 == id.Start {
+		return procfs.OwnTimeOffset().MayBeEarly(start)
+	}
+	return start == id.Start
 }
 
 // Alive reports whether this very process still runs.

@@ -83,7 +83,7 @@ func parseStat(line []byte) (Stat, error) {
 		case threadsField:
 			s.Threads = int(number(word))
 		case startField:
-			s.Start = number(word)
+			s.Start = procfs.OwnTimeOffset().HostStart(number(word))
 		case ignoredField:
 			s.Ignored = number(word)
 			return s, nil

@@ -2,8 +2,10 @@
 package proc
 
 import (
-	"bytes"
 	"errors"
+	"os"
+	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,8 +18,11 @@ import (
 // MaxPID is the highest PID that the kernel can give out.
 const MaxPID = procfs.MaxPID
 
-// initialPIDNamespace is the kernel's PROC_PID_INIT_INO.
-const initialPIDNamespace = 0xEFFFFFFC
+// Filter takes one more core for each so many processes, up to a limit.
+const (
+	pidsPerWorker = 256
+	maxWorkers    = 8
+)
 
 // ErrForeign means that /proc is missing or numbers another PID namespace.
 var ErrForeign = procfs.ErrForeign
@@ -34,28 +39,18 @@ func ReadStat(pid int) (Stat, error) { return process.ReadStat(pid) }
 // Usable reports whether the numbers in /proc are the ones that kill takes.
 func Usable() bool { return procfs.Usable() }
 
-// Uptime returns the time since boot.
+// Uptime returns the time since the host's boot.
 func Uptime() time.Duration { return procfs.Uptime() }
 
-// A Scope is where a process ID has its meaning.
-type Scope struct {
-	Boot      string `json:"boot"`
-	Namespace uint64 `json:"pid_namespace"`
+// HasPidfd reports whether signals can go through a process descriptor.
+func HasPidfd() bool {
+	fd, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err != nil {
+		return false
+	}
+	_ = unix.Close(fd)
+	return true
 }
-
-// Here returns the caller's scope. What cannot be read is left zero.
-var Here = sync.OnceValue(func() Scope {
-	boot, _ := procfs.ReadFile("/proc/sys/kernel/random/boot_id", nil)
-	var st unix.Stat_t
-	_ = unix.Stat("/proc/self/ns/pid", &st)
-	return Scope{Boot: string(bytes.TrimSpace(boot)), Namespace: st.Ino}
-})
-
-// Local reports whether IDs recorded in s can be checked by the caller.
-func (s Scope) Local() bool { return s.Boot != "" && s.Namespace != 0 && s == Here() }
-
-// InContainer reports whether the caller has a PID namespace of its own.
-func InContainer() bool { return Here().Namespace != initialPIDNamespace }
 
 // Exists reports whether pid is in use, even where hidepid conceals it.
 func Exists(pid int) bool {
@@ -74,11 +69,46 @@ func All() []int {
 	return procfs.Numbers("/proc")
 }
 
-// Owner returns the effective user of pid.
-func Owner(pid int) (uid int, ok bool) {
-	var st unix.Stat_t
-	if !Usable() || unix.Stat(procfs.Path(pid, ""), &st) != nil {
-		return 0, false
+// Stats reads the processes among pids that still exist.
+func Stats(pids []int) []Stat {
+	stats := make([]Stat, 0, len(pids))
+	for _, pid := range pids {
+		if s, err := ReadStat(pid); err == nil {
+			stats = append(stats, s)
+		}
 	}
-	return int(st.Uid), true
+	return stats
+}
+
+// Living reads the processes among ids that still run.
+func Living(ids []ID) []Stat {
+	var stats []Stat
+	for _, id := range ids {
+		if s, ok := id.Stat(); ok && !s.Dead() {
+			stats = append(stats, s)
+		}
+	}
+	return stats
+}
+
+// Filter returns the pids that pass a test, in their order, using the cores that
+// GOMAXPROCS allows. Each core gets a test of its own from newTest.
+func Filter(pids []int, newTest func() func(pid int) bool) []int {
+	workers := min(runtime.GOMAXPROCS(0), maxWorkers, len(pids)/pidsPerWorker+1)
+	passed := make([][]int, workers)
+	var wg sync.WaitGroup
+	for worker := range workers {
+		from := worker * len(pids) / workers
+		to := (worker + 1) * len(pids) / workers
+		wg.Go(func() {
+			passes := newTest()
+			for _, pid := range pids[from:to] {
+				if passes(pid) {
+					passed[worker] = append(passed[worker], pid)
+				}
+			}
+		})
+	}
+	wg.Wait()
+	return slices.Concat(passed...)
 }
