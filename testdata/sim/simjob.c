@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +20,7 @@ enum { LIFETIME = 600, FORKING_TIME = 20, BROOD = 200 };
 
 static char **step;
 static int signal_log[NSIG];
+static sem_t counted;
 
 static char *argument(void) {
 	if (!*step) fail("simjob", "a step lacks its argument");
@@ -61,6 +63,22 @@ static void *hold(void *unused) {
 
 static void log_signal(int sig) {
 	if (write(signal_log[sig], "x\n", 2) != 2) _exit(98);
+	sem_post(&counted);
+}
+
+// await_count is await_signal for a program with a handler, which /proc tells
+// from one that blocks the signal. Like hold, it ends with its test.
+static void await_count(void) {
+	pthread_t thread;
+	pthread_create(&thread, NULL, hold, NULL);
+	while (sem_wait(&counted) != 0) {}
+}
+
+// need fails unless a process that did `mark path` still lives.
+static void need(const char *path) {
+	int fd = create(path);
+	if (flock(fd, LOCK_EX | LOCK_NB) == 0) fail("a process that it needs is gone", path);
+	close(fd);
 }
 
 static void await_signal(int sig) {
@@ -151,6 +169,7 @@ static bool process_step(const char *name) {
 	else if (is(name, "orphan")) child() ? _exit(0) : (void)0;
 	else if (is(name, "setsid")) setsid();
 	else if (is(name, "setpgid")) setpgid(0, 0);
+	else if (is(name, "die-with-parent")) prctl(PR_SET_PDEATHSIG, SIGKILL);
 	else if (is(name, "clearenv")) clear_environment();
 	else if (is(name, "name")) prctl(PR_SET_NAME, argument());
 	else if (is(name, "hop")) hop();
@@ -166,6 +185,7 @@ static bool signal_step(const char *name) {
 	if (is(name, "ignore")) signal(signal_argument(), SIG_IGN);
 	else if (is(name, "block")) change_mask(signal_argument());
 	else if (is(name, "await-signal")) await_signal(signal_argument());
+	else if (is(name, "await-count")) await_count();
 	else if (is(name, "raise")) raise(signal_argument());
 	else if (is(name, "count")) {
 		int sig = signal_argument();
@@ -180,6 +200,7 @@ static bool waiting_step(const char *name) {
 	else if (is(name, "sleep")) nap(parse_us(argument()));
 	else if (is(name, "say")) dprintf(STDOUT_FILENO, "%s\n", argument());
 	else if (is(name, "mark")) flock(create(argument()), LOCK_SH);
+	else if (is(name, "need")) need(argument());
 	else if (is(name, "ready")) {
 		int fd = create(argument());
 		dprintf(fd, "%d\n", getpid());
@@ -192,6 +213,7 @@ static bool waiting_step(const char *name) {
 
 int main(int argc, char **argv) {
 	alarm(LIFETIME);
+	sem_init(&counted, 0, 0);
 	for (step = argv + (argc > 0); *step;) {
 		const char *name = *step++;
 		if (!memory_step(name) && !process_step(name) && !signal_step(name) && !waiting_step(name)) fail("unknown step", name);
