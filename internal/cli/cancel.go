@@ -10,8 +10,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/internal/options"
 	"github.com/gpurun/gpurun/internal/sys/users"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
@@ -19,9 +20,14 @@ import (
 // cancelSlack is added to the time that a job says it may take to end.
 const cancelSlack = 15 * time.Second
 
-var cancelCommand = subcommand{
-	name: "cancel", usage: "ID... | --queued | --all", summary: "end your queued or running jobs",
-	about: `End your own jobs, the queued ones first, and return when they are gone. A
+func cancelCommand() *command {
+	var o cancelOptions
+	return &command{
+		Command: cli.Command{
+			Name:      "cancel",
+			ArgsUsage: "ID... | --queued | --all",
+			Usage:     "end your queued or running jobs",
+			Description: `End your own jobs, the queued ones first, and return when they are gone. A
 running job is ended as by SIGTERM. 'gpurun status' shows the IDs; the start of
 one is enough.
 
@@ -29,20 +35,26 @@ Examples:
   gpurun cancel 3fa85f64
   gpurun cancel --queued
 `,
-	options: options.Table{
-		{Name: "queued", Help: "all of your jobs that are waiting"},
-		{Name: "all", Help: "all of your jobs"},
-	},
-	run: runCancel,
+			Flags: flags(
+				&option{Name: "queued", Value: toggle(&o.queued), Usage: "all of your jobs that are waiting"},
+				&option{Name: "all", Value: toggle(&o.all), Usage: "all of your jobs"},
+			),
+		},
+		reserved: true,
+		run:      o.run,
+	}
 }
 
-func runCancel(v *options.Values) (exit, error) {
-	queued, all := v.Bool("queued"), v.Bool("all")
-	if (len(v.Args) > 0) == (queued || all) {
-		v.Fail(errors.New("name the jobs to cancel: either IDs, or --queued, or --all"))
+type cancelOptions struct{ queued, all bool }
+
+func (o *cancelOptions) run(in *invocation) (exit, error) {
+	queued, all := o.queued, o.all
+	byID, byKind := len(in.args) > 0, queued || all
+	if byID == byKind {
+		in.fail(errors.New("name the jobs to cancel: either IDs, or --queued, or --all"))
 	}
-	if v.Err() != nil {
-		return 0, usageError(v.Err(), "gpurun cancel")
+	if err := in.usageError(); err != nil {
+		return 0, err
 	}
 	book := ledger.Ledger{Path: ledger.DefaultPath()}
 	state, err := book.Read()
@@ -55,7 +67,7 @@ func runCancel(v *options.Values) (exit, error) {
 			wanted[e.ID] = true
 		}
 	}
-	for _, prefix := range v.Args {
+	for _, prefix := range in.args {
 		id, err := findJob(slices.Concat(state.Queue, state.Jobs), prefix)
 		if err != nil {
 			return 0, failure{error: err, hint: "'gpurun status' shows the jobs; nothing was cancelled", status: exitError}

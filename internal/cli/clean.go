@@ -13,12 +13,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/cleanup"
 	"github.com/gpurun/gpurun/internal/driver"
 	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/internal/options"
 	"github.com/gpurun/gpurun/internal/status"
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/users"
@@ -27,9 +27,14 @@ import (
 	"github.com/gpurun/gpurun/placement"
 )
 
-var cleanCommand = subcommand{
-	name: "clean", usage: "[options] [PID...]", summary: "end your forgotten GPU processes, and verify",
-	about: `Show your leftovers, suspects and stopped GPU processes, and ask about each.
+func cleanCommand() *command {
+	var c cleaner
+	return &command{
+		Command: cli.Command{
+			Name:      "clean",
+			ArgsUsage: "[options] [PID...]",
+			Usage:     "end your forgotten GPU processes, and verify",
+			Description: `Show your leftovers, suspects and stopped GPU processes, and ask about each.
 With no terminal it only lists them. With PIDs, end those GPU holders and their
 descendants. Then verify that the memory came back.
 
@@ -41,15 +46,18 @@ Examples:
   gpurun clean --yes
   gpurun clean 1800637
 `,
-	options: options.Table{
-		{Name: "yes", Short: "y", Help: "end the leftovers, and only them, without asking"},
-		{Name: "dry-run", Help: "end nothing"},
-		{Name: "all-users", Help: "as root, include other users' processes"},
-		{Name: "grace", Value: "DURATION", Default: "25s", FromEnv: true, Help: "from SIGTERM until SIGKILL"},
-		{Name: "verify-timeout", Value: "DURATION", Default: "60s", FromEnv: true, Help: "longest wait for processes to die and memory to return"},
-		driverTimeoutOption,
-	},
-	run: runClean,
+			Flags: flags(
+				&option{Name: "yes", Aliases: short("y"), Value: toggle(&c.yes), Usage: "end the leftovers, and only them, without asking"},
+				&option{Name: "dry-run", Value: toggle(&c.dryRun), Usage: "end nothing"},
+				&option{Name: "all-users", Value: toggle(&c.allUsers), Usage: "as root, include other users' processes"},
+				graceOption(&c.grace, "from SIGTERM until SIGKILL"),
+				verifyTimeoutOption(&c.timeout),
+				driverTimeoutOption(&c.driver.Timeout),
+			),
+		},
+		reserved: true,
+		run:      c.run,
+	}
 }
 
 type cleaner struct {
@@ -59,23 +67,19 @@ type cleaner struct {
 	before                placement.Snapshot
 }
 
-func runClean(v *options.Values) (exit, error) {
-	c := cleaner{
-		yes: v.Bool("yes"), dryRun: v.Bool("dry-run"), allUsers: v.Bool("all-users"),
-		grace: v.Duration("grace"), timeout: v.Duration("verify-timeout"), driver: driver.Client{Timeout: positive(v, "driver-timeout")},
-	}
+func (c *cleaner) run(in *invocation) (exit, error) {
 	var pids []int
-	for _, word := range v.Args {
+	for _, word := range in.args {
 		pid, err := strconv.ParseUint(word, 10, 23)
 		if pids = append(pids, int(pid)); err != nil || pid == 0 {
-			v.Fail(fmt.Errorf("%q is not a PID", word))
+			in.fail(fmt.Errorf("%q is not a PID", word))
 		}
 	}
 	if c.allUsers && os.Geteuid() != 0 {
-		v.Fail(errors.New("--all-users needs root"))
+		in.fail(errors.New("--all-users needs root"))
 	}
-	if v.Err() != nil {
-		return 0, usageError(v.Err(), "gpurun clean")
+	if err := in.usageError(); err != nil {
+		return 0, err
 	}
 	defer c.driver.Close()
 

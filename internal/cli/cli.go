@@ -1,107 +1,126 @@
 // Package cli turns a command line into a request, and an outcome into a status.
+//
+// Each command is a urfave/cli Command in a file of its own, and each option is
+// one of its Flags. Parsing, GPURUN_ variables, help and completions all come
+// from these, and a test holds docs/reference.md to them.
 package cli
 
 import (
 	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 	"syscall"
 
-	"github.com/gpurun/gpurun/internal/options"
+	"github.com/urfave/cli/v2"
+
 	"github.com/gpurun/gpurun/internal/slurm"
 	"github.com/gpurun/gpurun/internal/ui"
 )
 
-// A Build names the release.
-type Build struct{ Version, Commit string }
-
-var version, commit string
-
 var log ui.Log
 
-// A subcommand is run with the words after its name.
-type subcommand struct {
-	name, usage, summary string
-	about                string
-	options              options.Table
-	run                  func(*options.Values) (exit, error)
+// A command is gpurun itself, or one of its subcommands.
+type command struct {
+	cli.Command
+	run func(*invocation) (exit, error)
+	// wraps means that the first word that is no option begins a job's command line.
+	wraps bool
+	// operands are the words, apart from options, that a shell may complete.
+	operands []string
+	// reserved means that the name is ours even if PATH has a program of that
+	// name. No new subcommand may set it: `gpurun NAME` runs that program today.
+	reserved bool
 }
 
-func subcommands() []subcommand {
-	return []subcommand{statusCommand, cancelCommand, cleanCommand, historyCommand, doctorCommand, slurmCommand, completionCommand()}
-}
-
-func findSubcommand(name string) (subcommand, bool) {
-	all := subcommands()
-	if at := slices.IndexFunc(all, func(s subcommand) bool { return s.name == name }); at >= 0 {
-		return all[at], true
+// subcommands is in the order of the help. It is a function so that the probe
+// and the keeper, which are this binary too, build no table.
+func subcommands() []*command {
+	return []*command{
+		statusCommand(),
+		cancelCommand(),
+		cleanCommand(),
+		historyCommand(),
+		doctorCommand(),
+		slurmCommand(),
+		completionCommand(),
 	}
-	return subcommand{}, false
+}
+
+func subcommandNames() []string {
+	var names []string
+	for _, c := range subcommands() {
+		names = append(names, c.Name)
+	}
+	return names
+}
+
+// findCommand returns the command that word stands for, or nil.
+func findCommand(commands []*command, word string) *command {
+	at := slices.IndexFunc(commands, func(c *command) bool { return c.Name == word })
+	if at < 0 {
+		return nil
+	}
+	if !commands[at].reserved && isProgram(word) {
+		return nil
+	}
+	return commands[at]
 }
 
 // Run carries out a command line, less the program's name.
 func Run(build Build, args []string) syscall.WaitStatus {
-	version, commit = build.Version, build.Commit
 	defer log.Flush()
-	return dispatch(args)
-}
-
-func dispatch(args []string) exit {
-	if hook := slurm.Context(); hook != "" && len(args) == 0 {
-		args = []string{slurmCommand.name, hook}
+	// slurm.conf cannot give a hook arguments.
+	if len(args) == 0 && slurm.Context() != "" {
+		args = []string{"slurm", slurm.Context()}
 	}
 	if len(args) == 0 {
 		fmt.Fprint(os.Stderr, mainHelp())
 		failEval()
 		return exitError
 	}
-	sub, ok := findSubcommand(args[0])
-	if !ok {
-		return launch(args)
+
+	c := findCommand(subcommands(), args[0])
+	if c == nil {
+		c = launchCommand(&settings{})
+	} else {
+		args = args[1:]
 	}
-	v := sub.options.Parse(args[1:], false)
-	if v.Given("help") {
-		fmt.Print(sub.help())
+	in := &invocation{commandLine: c.parse(args), build: build, log: &log}
+	if in.wantsHelp {
+		fmt.Print(c.help())
 		return exitOK
 	}
-	status, err := sub.run(v)
+	status, err := c.run(in)
 	if err != nil {
 		return fail(err)
 	}
 	return status
 }
 
-func usageError(err error, command string) error {
-	f := failure{error: err, hint: "see '" + command + " --help'", status: exitError}
+// An invocation is what a command is given to run.
+type invocation struct {
+	*commandLine
+	build Build
+	log   *ui.Log
+}
+
+// usageError returns the first mistake in the command line, or nil.
+func (in *invocation) usageError() error {
+	if in.mistake == nil {
+		return nil
+	}
+	f := failure{error: in.mistake, hint: "see '" + in.command.fullName() + " --help'", status: exitError}
 	// A typing error in a hook would otherwise drain every node that gets a job.
 	if slurm.Context() != "" {
-		ui.Syslog(true, "the hook did nothing: "+err.Error())
+		ui.Syslog(true, "the hook did nothing: "+in.mistake.Error())
 		f.status = exitOK
 	}
 	return f
 }
 
-// noArguments finishes parsing for a subcommand that takes only options.
-func noArguments(v *options.Values, name string) error {
-	if len(v.Args) > 0 {
-		v.Fail(fmt.Errorf("unexpected %q; to run a program named %s, write 'gpurun -- %[2]s'", v.Args[0], name))
+func (c *command) fullName() string {
+	if c.wraps {
+		return "gpurun"
 	}
-	if v.Err() != nil {
-		return usageError(v.Err(), "gpurun "+name)
-	}
-	return nil
-}
-
-func versionLine() string {
-	release, revision := version, commit
-	if info, ok := debug.ReadBuildInfo(); ok && revision == "" {
-		if at := slices.IndexFunc(info.Settings, func(s debug.BuildSetting) bool { return s.Key == "vcs.revision" }); at >= 0 {
-			revision = info.Settings[at].Value[:min(12, len(info.Settings[at].Value))]
-		}
-	}
-	if revision == "" {
-		revision = "unknown"
-	}
-	return fmt.Sprintf("gpurun %s (commit %s)", release, revision)
+	return "gpurun " + c.Name
 }

@@ -4,75 +4,99 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
-	"github.com/gpurun/gpurun/internal/options"
+	"github.com/urfave/cli/v2"
 )
 
+// The scripts are ours, since those of urfave/cli cannot go on to complete the
+// wrapped command. Their words come from the table.
+//
 //go:embed completions
 var completions embed.FS
 
-var shells = []string{"bash", "zsh", "fish"}
-
-// completionCommand is a function because its work refers to all subcommands.
-func completionCommand() subcommand {
-	return subcommand{
-		name: "completion", usage: "bash|zsh|fish", summary: "print a shell's completion script",
-		about: `Print a script that completes gpurun's options, and then the wrapped command.
+func completionCommand() *command {
+	return &command{
+		Command: cli.Command{
+			Name:      "completion",
+			ArgsUsage: "bash|zsh|fish",
+			Usage:     "print a shell's completion script",
+			Description: `Print a script that completes gpurun's options, and then the wrapped command.
 
 Examples:
   source <(gpurun completion bash)
   gpurun completion fish > ~/.config/fish/completions/gpurun.fish
 `,
-		run: runCompletion,
+		},
+		reserved: true,
+		operands: []string{"bash", "zsh", "fish"},
+		run:      runCompletion,
 	}
 }
 
-func runCompletion(v *options.Values) (exit, error) {
-	if len(v.Args) != 1 || !slices.Contains(shells, v.Args[0]) {
-		v.Fail(errors.New("name a shell: bash, zsh or fish"))
+func runCompletion(in *invocation) (exit, error) {
+	if len(in.args) != 1 || !slices.Contains(in.command.operands, in.args[0]) {
+		in.fail(errors.New("name a shell: bash, zsh or fish"))
 	}
-	if v.Err() != nil {
-		return 0, usageError(v.Err(), "gpurun completion")
+	if err := in.usageError(); err != nil {
+		return 0, err
 	}
-	script, err := completions.ReadFile("completions/gpurun." + v.Args[0])
+	shell := in.args[0]
+	script, err := completions.ReadFile("completions/gpurun." + shell)
 	if err != nil {
 		return 0, err
 	}
-	var names, cases []string
-	for _, s := range subcommands() {
-		names = append(names, s.name)
-		words := append(spellings(s.options, false), map[string][]string{"slurm": {"prolog", "epilog"}, "completion": shells}[s.name]...)
-		cases = append(cases, caseOf(v.Args[0], s.name, append(words, "--help")))
-	}
-	var values []string
-	for _, o := range slices.Concat(launchOptions(), slurmCommand.options) {
-		if len(o.Choices) > 0 {
-			values = append(values, caseOf(v.Args[0], "--"+o.Name, o.Choices))
-		}
-	}
-	_, err = fmt.Print(strings.NewReplacer(
-		"@OPTIONS@", strings.Join(append(spellings(launchOptions(), false), "--help"), " "),
-		"@VALUED@", strings.Join(spellings(launchOptions(), true), " "),
-		"@SUBCOMMANDS@", strings.Join(names, " "),
-		"@CASES@", strings.Join(slices.Concat(cases, values), "\n\t"),
-	).Replace(string(script)))
+	root := launchCommand(&settings{})
+	_, err = strings.NewReplacer(
+		"@OPTIONS@", strings.Join(completedWords(root), " "),
+		"@VALUED@", strings.Join(valuedOptions(root), " "),
+		"@SUBCOMMANDS@", strings.Join(subcommandNames(), " "),
+		"@CASES@", strings.Join(completionCases(shell, root), "\n\t"),
+	).WriteString(os.Stdout, string(script))
 	return exitOK, err
 }
 
-// spellings lists a table's long options, or every spelling of those that take
-// a value.
-func spellings(table options.Table, valued bool) (words []string) {
-	for _, o := range table {
-		if !valued || o.Value != "" {
-			words = append(words, "--"+o.Name)
+// completedWords lists a command's long options and its operands.
+func completedWords(c *command) []string {
+	var words []string
+	for _, o := range c.options() {
+		words = append(words, "--"+o.Name)
+	}
+	words = append(words, c.operands...)
+	return append(words, "--help")
+}
+
+// valuedOptions lists every spelling of the options that take the next word.
+func valuedOptions(c *command) []string {
+	var words []string
+	for _, o := range c.options() {
+		if !valueOf(o).takesNextWord() {
+			continue
 		}
-		if valued && o.Value != "" && o.Short != "" {
-			words = append(words, "-"+o.Short)
+		words = append(words, "--"+o.Name)
+		for _, letter := range o.Aliases {
+			words = append(words, "-"+letter)
 		}
 	}
 	return words
+}
+
+// completionCases says what may follow each subcommand, and each option that has choices.
+func completionCases(shell string, root *command) []string {
+	var cases []string
+	options := root.options()
+	for _, c := range subcommands() {
+		cases = append(cases, caseOf(shell, c.Name, completedWords(c)))
+		options = append(options, c.options()...)
+	}
+	for _, o := range options {
+		if choices := valueOf(o).choices; len(choices) > 0 {
+			cases = append(cases, caseOf(shell, "--"+o.Name, choices))
+		}
+	}
+	return cases
 }
 
 func caseOf(shell, word string, followers []string) string {

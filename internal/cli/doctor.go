@@ -11,11 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/internal/driver"
 	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/internal/options"
 	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/slurm"
 	"github.com/gpurun/gpurun/internal/sys/proc"
@@ -23,17 +23,27 @@ import (
 	"github.com/gpurun/gpurun/placement"
 )
 
-var doctorCommand = subcommand{
-	name: "doctor", usage: "[options]", summary: "say which guarantees hold on this machine",
-	about: `Say which of gpurun's guarantees hold on this machine, and what to do about each
+func doctorCommand() *command {
+	var driverTimeout time.Duration
+	return &command{
+		Command: cli.Command{
+			Name:      "doctor",
+			ArgsUsage: "[options]",
+			Usage:     "say which guarantees hold on this machine",
+			Description: `Say which of gpurun's guarantees hold on this machine, and what to do about each
 that does not. Put the output in a bug report. The status is 1 if no job could
 run on a GPU.
 
 Examples:
   gpurun doctor
 `,
-	options: options.Table{driverTimeoutOption},
-	run:     runDoctor,
+			Flags: flags(
+				driverTimeoutOption(&driverTimeout),
+			),
+		},
+		reserved: true,
+		run:      func(in *invocation) (exit, error) { return runDoctor(in, driverTimeout) },
+	}
 }
 
 // doctor prints findings as it makes them.
@@ -54,15 +64,16 @@ func (d *doctor) fail(subject, finding, advice string) {
 	d.print("FAIL", subject, finding, advice)
 }
 
-func runDoctor(v *options.Values) (exit, error) {
-	client := driver.Client{Timeout: positive(v, "driver-timeout")}
-	if err := noArguments(v, "doctor"); err != nil {
+func runDoctor(in *invocation, driverTimeout time.Duration) (exit, error) {
+	in.refuseArguments()
+	if err := in.usageError(); err != nil {
 		return 0, err
 	}
+	client := driver.Client{Timeout: driverTimeout}
 	defer client.Close()
 	var system unix.Utsname
 	_ = unix.Uname(&system)
-	fmt.Printf("%s, %s, Linux %s, user %d\n\n", versionLine(), runtime.GOARCH, unix.ByteSliceToString(system.Release[:]), os.Geteuid())
+	fmt.Printf("%s, %s, Linux %s, user %d\n\n", in.build, runtime.GOARCH, unix.ByteSliceToString(system.Release[:]), os.Geteuid())
 
 	var d doctor
 	began := time.Now()

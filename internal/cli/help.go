@@ -1,16 +1,89 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 )
 
-func mainHelp() string {
-	var commands strings.Builder
-	for _, s := range subcommands() {
-		fmt.Fprintf(&commands, "  %-12s %s\n", s.name, s.summary)
+// The help is laid out here, since urfave/cli's templates neither wrap at 80
+// columns nor keep the order of the table.
+const helpIndent, helpWidth = 28, 80
+
+func mainHelp() string { return launchCommand(&settings{}).help() }
+
+func (c *command) help() string {
+	if c.wraps {
+		return mainIntroduction + subcommandsHelp() + c.optionsHelp() + mainConclusion
 	}
-	return `Run a job on the freest GPU, end all its processes when it ends, and verify
+	usage := "Usage: " + c.fullName() + " " + c.ArgsUsage + "\n\n"
+	introduction, examples, _ := strings.Cut(c.Description, "Examples:\n")
+	return usage + introduction + c.optionsHelp() + "Examples:\n" + examples
+}
+
+func subcommandsHelp() string {
+	var b strings.Builder
+	for _, c := range subcommands() {
+		fmt.Fprintf(&b, "  %-12s %s\n", c.Name, c.Usage)
+	}
+	return "Subcommands:\n" + b.String() + "\n"
+}
+
+// optionsHelp gives a paragraph for each category.
+func (c *command) optionsHelp() string {
+	var b strings.Builder
+	options := c.options()
+	for i, o := range options {
+		if i == 0 || options[i-1].Category != o.Category {
+			b.WriteString(cmp.Or(o.Category, "Options") + ":\n")
+		}
+		b.WriteString(optionHelp(o))
+		if i == len(options)-1 || options[i+1].Category != o.Category {
+			b.WriteString("\n")
+		}
+	}
+	return b.String()
+}
+
+func optionHelp(o *option) string {
+	line := "  " + synopsis(o)
+	if len(o.Aliases) == 0 {
+		line = "    " + line
+	}
+	usage := o.Usage
+	if o.GetDefaultText() != "" {
+		usage += " (" + o.GetDefaultText() + ")"
+	}
+
+	var b strings.Builder
+	for i, word := range strings.Fields(usage) {
+		longSynopsis := i == 0 && len(line) >= helpIndent
+		if longSynopsis || len(line)+1+len(word) > helpWidth {
+			b.WriteString(line + "\n")
+			line = ""
+		}
+		line = fmt.Sprintf("%-*s %s", helpIndent, line, word)
+	}
+	return b.String() + line + "\n"
+}
+
+// synopsis returns "-m, --min-free SIZE".
+func synopsis(o *option) string {
+	names := "--" + o.Name
+	for _, letter := range o.Aliases {
+		names = "-" + letter + ", " + names
+	}
+	v := valueOf(o)
+	switch {
+	case v.isSwitch():
+		return names
+	case v.takesNextWord():
+		return names + " " + v.placeholder
+	}
+	return names + "[=" + v.placeholder + "]"
+}
+
+const mainIntroduction = `Run a job on the freest GPU, end all its processes when it ends, and verify
 that its memory came back.
 
 Usage:
@@ -18,15 +91,9 @@ Usage:
   gpurun [options]                         only choose, and print export lines
   gpurun SUBCOMMAND [--help]
 
-Subcommands:
-` + commands.String() + `
-Which GPUs:
-` + placeOptions.Help() + `
-The job:
-` + jobOptions.Help() + `
-Messages:
-` + outputOptions.Help() + `
-SIZE is binary: 6G, 6.5GiB, 6144M, or 50% of each card. DURATION is 30 (in
+`
+
+const mainConclusion = `SIZE is binary: 6G, 6.5GiB, 6144M, or 50% of each card. DURATION is 30 (in
 seconds), 90s, 1h30m or 2d. GPURUN_MIN_FREE and the like give defaults.
 
 The exit status is the job's, or 75 if no GPU fits now, 123 if something of the
@@ -39,13 +106,3 @@ Examples:
   gpurun -n 4 -x torchrun --standalone --nproc-per-node=gpu train.py
   eval "$(gpurun --min-free 6G)" || exit
 `
-}
-
-func (s subcommand) help() string {
-	intro, examples, _ := strings.Cut(s.about, "Examples:\n")
-	help := "Usage: gpurun " + strings.TrimSpace(s.name+" "+s.usage) + "\n\n" + intro
-	if len(s.options) > 0 {
-		help += "Options:\n" + s.options.Help() + "\n"
-	}
-	return help + "Examples:\n" + examples
-}

@@ -8,40 +8,61 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/options"
+	"github.com/urfave/cli/v2"
+
 	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
-var historyCommand = subcommand{
-	name: "history", usage: "[options]", summary: "list your past runs",
-	about: `List your past runs, the newest last. The peak is sampled, and is the largest on
+func historyCommand() *command {
+	var o historyOptions
+	return &command{
+		Command: cli.Command{
+			Name:      "history",
+			ArgsUsage: "[options]",
+			Usage:     "list your past runs",
+			Description: `List your past runs, the newest last. The peak is sampled, and is the largest on
 any one GPU. GPURUN_HISTORY=off turns the history off.
 
 Examples:
   gpurun history
   gpurun history --json | jq '.runs[] | select(.exit_code != 0)'
 `,
-	options: options.Table{
-		{Name: "json", Help: "print JSON"},
-		{Name: "last", Short: "n", Value: "N|all", Help: "how many runs (20; with --json, all)"},
-	},
-	run: runHistory,
+			Flags: flags(
+				&option{Name: "json", Value: toggle(&o.json), Usage: "print JSON"},
+				&option{Name: "last", Aliases: short("n"), Value: parsed("N|all", &o.last, parseRunCount), Usage: "how many runs", DefaultText: "20; with --json, all"},
+			),
+		},
+		reserved: true,
+		run:      o.run,
+	}
 }
 
-func runHistory(v *options.Values) (exit, error) {
-	asJSON, last := v.Bool("json"), 20
-	if word := v.String("last"); word == "all" || word == "" && asJSON {
-		last = 0
-	} else if word != "" {
-		n, err := strconv.ParseUint(word, 10, 31)
-		if last = int(n); err != nil || n == 0 {
-			v.Reject("last", errors.New("write a number, or 'all'"))
-		}
+type historyOptions struct {
+	json bool
+	last int // 0 for all
+}
+
+func parseRunCount(written string) (int, error) {
+	if written == "all" {
+		return 0, nil
 	}
-	if err := noArguments(v, "history"); err != nil {
+	n, err := strconv.ParseUint(written, 10, 31)
+	if err != nil || n == 0 {
+		return 0, errors.New("write a number, or 'all'")
+	}
+	return int(n), nil
+}
+
+func (o *historyOptions) run(in *invocation) (exit, error) {
+	in.refuseArguments()
+	if err := in.usageError(); err != nil {
 		return 0, err
+	}
+	asJSON, last := o.json, o.last
+	if !in.given("last") && !asJSON {
+		last = 20
 	}
 	runs, err := lastRuns(last)
 	if err != nil {

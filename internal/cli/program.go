@@ -19,10 +19,7 @@ func findProgram(name string) (string, error) {
 		return path, err
 	}
 	f := failure{error: err, status: exitNotFound}
-	var names []string
-	for _, s := range subcommands() {
-		names = append(names, s.name)
-	}
+	names := subcommandNames()
 	_, statErr := os.Stat(name)
 	switch near := text.Nearest(name, names); {
 	case statErr == nil && strings.HasSuffix(name, ".py"):

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"runtime"
 	"syscall"
@@ -37,25 +36,12 @@ type run struct {
 	claim  *ledger.Claim
 }
 
-// launch is gpurun without a subcommand.
-func launch(args []string) exit {
-	v := launchOptions().Parse(args, true)
-	r := &run{id: ledger.NewID(), arrived: time.Now(), ledger: ledger.Ledger{Path: ledger.DefaultPath()}}
-	r.settings = readSettings(v)
+// launch runs a job, or only chooses. A usage error still gets its report.
+func launch(s settings, usageErr error) exit {
+	r := &run{settings: s, id: ledger.NewID(), arrived: time.Now(), ledger: ledger.Ledger{Path: ledger.DefaultPath()}}
 	r.driver.Timeout, r.report, log.Job = r.driverTimeout, newReport(r.id), r.id
-	switch {
-	case v.Given("help"):
-		fmt.Print(mainHelp())
-		return exitOK
-	case v.Bool("version"):
-		fmt.Println(versionLine())
-		return exitOK
-	case v.Err() != nil:
-		// After a bad option it is a guess whether the next word is a command.
-		if len(r.command) == 0 || !v.Separated && !isProgram(r.command[0]) {
-			failEval()
-		}
-		return r.conclude(exitError, usageError(v.Err(), "gpurun"))
+	if usageErr != nil {
+		return r.conclude(exitError, usageErr)
 	}
 	defer r.close()
 	if len(r.command) == 0 {

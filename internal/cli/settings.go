@@ -4,53 +4,22 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/options"
+	"github.com/urfave/cli/v2"
+
 	"github.com/gpurun/gpurun/internal/slurm"
-	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
 
-var driverTimeoutOption = options.Option{Name: "driver-timeout", Value: "DURATION", Default: "30s", FromEnv: true, Help: "longest wait for the driver to answer"}
-
-var placeOptions = options.Table{
-	{Name: "min-free", Short: "m", Value: "SIZE", FromEnv: true, Help: "need this much on each GPU, and reserve it; 'auto' learns it from history (need 1G, reserve none)"},
-	{Name: "gpus", Short: "n", Value: "N|all", Help: "how many GPUs, all or none (1; in a Slurm job, all)"},
-	{Name: "devices", Short: "d", Value: "LIST", Repeats: true, FromEnv: true, Help: "choose among these: numbers, ranges or UUIDs"},
-	{Name: "exclude", Value: "LIST", Repeats: true, FromEnv: true, Help: "avoid these"},
-	{Name: "model", Value: "TEXT", FromEnv: true, Help: "only GPUs whose name contains TEXT"},
-	{Name: "exclusive", Short: "x", FromEnv: true, Help: "take idle GPUs, and keep other gpurun jobs off them"},
-	{Name: "wait", Short: "w", FromEnv: true, Help: "queue until it fits; with no size, as for -x"},
-	{Name: "wait-timeout", Value: "DURATION", FromEnv: true, Help: "queue, but for no longer than this"},
-	{Name: "ids", Value: "KIND", Default: "auto", Choices: []string{"auto", "index", "uuid"}, FromEnv: true, Help: "export an index or a uuid"},
-	{Name: "allow-cpu", FromEnv: true, Help: "with no NVIDIA driver or GPU, run anyway"},
-	driverTimeoutOption,
-}
-
-var jobOptions = options.Table{
-	{Name: "grace", Value: "DURATION", Default: "25s", FromEnv: true, Help: "from asking the job to end until SIGKILL"},
-	{Name: "time-limit", Value: "DURATION", FromEnv: true, Help: "end the job after this long; 0 is no limit"},
-	{Name: "max-memory", Value: "SIZE", FromEnv: true, Help: "end the job if it holds more on one GPU"},
-	{Name: "verify-timeout", Value: "DURATION", Default: "60s", FromEnv: true, Help: "longest wait for processes to die and memory to return"},
-	{Name: "wait-children", FromEnv: true, Help: "let the job last until its last process ends"},
-	{Name: "keep", Value: "NAME", Repeats: true, FromEnv: true, Help: "spare leftover daemons of this name that have no GPU open; repeatable"},
-	{Name: "no-prealloc", FromEnv: true, Help: "tell TensorFlow and JAX not to take the whole card"},
-	{Name: "warm-up", Value: "DURATION", Default: "1m", FromEnv: true, Help: "how long the job takes to settle; notes on growth and idling wait for it"},
-	{Name: "report", Value: "FILE", Help: "write the outcome as JSON"},
-}
-
-var outputOptions = options.Table{
-	{Name: "quiet", Short: "q", FromEnv: true, Help: "print problems only"},
-	{Name: "verbose", Short: "v", FromEnv: true, Help: "also say why each GPU won or lost"},
-	{Name: "log-format", Value: "FORMAT", Default: "text", Choices: []string{"text", "json"}, FromEnv: true, Help: "text or json"},
-	{Name: "version", Help: "print the release and commit"},
-}
-
-func launchOptions() options.Table { return slices.Concat(placeOptions, jobOptions, outputOptions) }
+// The headings of the help.
+const (
+	whichGPUs = "Which GPUs"
+	theJob    = "The job"
+	messages  = "Messages"
+)
 
 // allGPUs is the count that `--gpus all` stands for.
 const allGPUs = -1
@@ -71,91 +40,195 @@ type settings struct {
 
 	grace, timeLimit, verifyTimeout, warmUp time.Duration
 	maxMemory                               placement.Size
-	waitChildren, noPrealloc                bool
+	waitChildren, noPrealloc, noForceQuit   bool
 	keep                                    []string
 	report                                  string
+
+	deviceList, excludeList []string
+	quiet, verbose, version bool
+	logFormat               string
 }
 
-func readSettings(v *options.Values) settings {
-	// What is on the command line beats what is in the environment.
-	log.Quiet = v.Bool("quiet") && (v.Given("quiet") || !v.Given("verbose"))
-	log.Verbose = v.Bool("verbose") && !log.Quiet
-	log.JSON = v.String("log-format") == "json"
-	s := settings{
-		command: v.Args, count: gpuCount(v), waitTimeout: -1,
-		devices: strings.Join(v.Strings("devices"), ","), exclude: strings.Join(v.Strings("exclude"), ","), model: v.String("model"),
-		exclusive: v.Bool("exclusive"), wait: v.Bool("wait"), ids: v.String("ids"),
-		allowCPU: v.Bool("allow-cpu"), driverTimeout: positive(v, "driver-timeout"),
-		grace: v.Duration("grace"), timeLimit: v.Duration("time-limit"), verifyTimeout: v.Duration("verify-timeout"),
-		warmUp: positive(v, "warm-up"), maxMemory: size(v, "max-memory"),
-		waitChildren: v.Bool("wait-children"), noPrealloc: v.Bool("no-prealloc"),
-		report: v.String("report"),
+// launchCommand is gpurun without a subcommand.
+func launchCommand(s *settings) *command {
+	s.waitTimeout = -1
+	c := &command{Command: cli.Command{Name: "gpurun"}, wraps: true}
+	c.addOptions(whichGPUs, s.gpuOptions())
+	c.addOptions(theJob, s.jobOptions())
+	c.addOptions(messages, s.messageOptions())
+	c.run = func(in *invocation) (exit, error) {
+		if s.version {
+			fmt.Println(in.build)
+			return exitOK, nil
+		}
+		s.complete(in)
+		if in.mistake != nil && !hasProgram(in.commandLine) {
+			failEval()
+		}
+		return launch(*s, in.usageError()), nil
 	}
-	for _, name := range v.Strings("keep") {
-		s.keep = append(s.keep, filepath.Base(name))
+	return c
+}
+
+// hasProgram guesses, after a bad option, whether the next word is a command.
+func hasProgram(line *commandLine) bool {
+	if len(line.args) == 0 {
+		return false
 	}
-	if s.learn = strings.EqualFold(v.String("min-free"), "auto"); !s.learn {
-		s.size, s.sized = size(v, "min-free"), v.String("min-free") != ""
+	return line.separated || isProgram(line.args[0])
+}
+
+func (c *command) addOptions(category string, options []*option) {
+	for _, o := range options {
+		o.Category = category
+		c.Flags = append(c.Flags, o)
 	}
-	if v.String("wait-timeout") != "" && (s.wait || v.Given("wait-timeout") || !v.Given("wait")) {
-		s.wait, s.waitTimeout = true, v.Duration("wait-timeout")
+}
+
+func (s *settings) gpuOptions() []*option {
+	return []*option{
+		{Name: "min-free", Aliases: short("m"), EnvVars: env("GPURUN_MIN_FREE"), Value: &value{placeholder: "SIZE", store: s.storeMinFree},
+			Usage: "need this much on each GPU, and reserve it; 'auto' learns it from history", DefaultText: "need 1G, reserve none"},
+		{Name: "gpus", Aliases: short("n"), Value: parsed("N|all", &s.count, parseGPUCount),
+			Usage: "how many GPUs, all or none", DefaultText: "1; in a Slurm job, all"},
+		{Name: "devices", Aliases: short("d"), EnvVars: env("GPURUN_DEVICES"), Value: list("LIST", &s.deviceList),
+			Usage: "choose among these: numbers, ranges or UUIDs"},
+		{Name: "exclude", EnvVars: env("GPURUN_EXCLUDE"), Value: list("LIST", &s.excludeList),
+			Usage: "avoid these"},
+		{Name: "model", EnvVars: env("GPURUN_MODEL"), Value: anyText("TEXT", &s.model),
+			Usage: "only GPUs whose name contains TEXT"},
+		{Name: "exclusive", Aliases: short("x"), EnvVars: env("GPURUN_EXCLUSIVE"), Value: toggle(&s.exclusive),
+			Usage: "take idle GPUs, and keep other gpurun jobs off them"},
+		{Name: "wait", Aliases: short("w"), EnvVars: env("GPURUN_WAIT"), Value: toggle(&s.wait),
+			Usage: "queue until it fits; with no size, as for -x"},
+		{Name: "wait-timeout", EnvVars: env("GPURUN_WAIT_TIMEOUT"), Value: duration(&s.waitTimeout),
+			Usage: "queue, but for no longer than this"},
+		{Name: "ids", EnvVars: env("GPURUN_IDS"), Value: choice("KIND", &s.ids, "auto", "index", "uuid").withDefault("auto"),
+			Usage: "export an index or a uuid"},
+		{Name: "allow-cpu", EnvVars: env("GPURUN_ALLOW_CPU"), Value: toggle(&s.allowCPU),
+			Usage: "with no NVIDIA driver or GPU, run anyway"},
+		driverTimeoutOption(&s.driverTimeout),
 	}
-	if v.String("max-memory") != "" && s.maxMemory == (placement.Size{}) {
-		v.Reject("max-memory", errors.New("it must be more than zero"))
+}
+
+func (s *settings) jobOptions() []*option {
+	return []*option{
+		graceOption(&s.grace, "from asking the job to end until SIGKILL"),
+		{Name: "no-force-quit", EnvVars: env("GPURUN_NO_FORCE_QUIT"), Value: toggle(&s.noForceQuit),
+			Usage: "never kill the job on repeated Ctrl-C"},
+		{Name: "time-limit", EnvVars: env("GPURUN_TIME_LIMIT"), Value: duration(&s.timeLimit),
+			Usage: "end the job after this long; 0 is no limit"},
+		{Name: "max-memory", EnvVars: env("GPURUN_MAX_MEMORY"), Value: positiveSize(&s.maxMemory),
+			Usage: "end the job if it holds more on one GPU"},
+		verifyTimeoutOption(&s.verifyTimeout),
+		{Name: "wait-children", EnvVars: env("GPURUN_WAIT_CHILDREN"), Value: toggle(&s.waitChildren),
+			Usage: "let the job last until its last process ends"},
+		{Name: "keep", EnvVars: env("GPURUN_KEEP"), Value: list("NAME", &s.keep),
+			Usage: "spare leftover daemons of this name that have no GPU open; repeatable"},
+		{Name: "no-prealloc", EnvVars: env("GPURUN_NO_PREALLOC"), Value: toggle(&s.noPrealloc),
+			Usage: "tell TensorFlow and JAX not to take the whole card"},
+		{Name: "warm-up", EnvVars: env("GPURUN_WARM_UP"), Value: positiveDuration(&s.warmUp).withDefault("1m"),
+			Usage: "how long the job takes to settle; notes on growth and idling wait for it"},
+		{Name: "report", Value: anyText("FILE", &s.report),
+			Usage: "write the outcome as JSON"},
+	}
+}
+
+func (s *settings) messageOptions() []*option {
+	return []*option{
+		{Name: "quiet", Aliases: short("q"), EnvVars: env("GPURUN_QUIET"), Value: toggle(&s.quiet),
+			Usage: "print problems only"},
+		{Name: "verbose", Aliases: short("v"), EnvVars: env("GPURUN_VERBOSE"), Value: toggle(&s.verbose),
+			Usage: "also say why each GPU won or lost"},
+		{Name: "log-format", EnvVars: env("GPURUN_LOG_FORMAT"), Value: choice("FORMAT", &s.logFormat, "text", "json").withDefault("text"),
+			Usage: "text or json"},
+		{Name: "version", Value: toggle(&s.version),
+			Usage: "print the release and commit"},
+	}
+}
+
+// The options below are shared with subcommands.
+
+func driverTimeoutOption(to *time.Duration) *option {
+	return &option{Name: "driver-timeout", EnvVars: env("GPURUN_DRIVER_TIMEOUT"), Value: positiveDuration(to).withDefault("30s"),
+		Usage: "longest wait for the driver to answer"}
+}
+
+func graceOption(to *time.Duration, usage string) *option {
+	return &option{Name: "grace", EnvVars: env("GPURUN_GRACE"), Value: duration(to).withDefault("25s"), Usage: usage}
+}
+
+func verifyTimeoutOption(to *time.Duration) *option {
+	return &option{Name: "verify-timeout", EnvVars: env("GPURUN_VERIFY_TIMEOUT"), Value: duration(to).withDefault("60s"),
+		Usage: "longest wait for processes to die and memory to return"}
+}
+
+func (s *settings) storeMinFree(written string) (err error) {
+	s.learn = strings.EqualFold(written, "auto")
+	s.sized = !s.learn
+	s.size = placement.Size{}
+	if s.sized {
+		s.size, err = parseSize(written)
+	}
+	return err
+}
+
+func parseGPUCount(written string) (int, error) {
+	if strings.EqualFold(written, "all") {
+		return allGPUs, nil
+	}
+	n, err := strconv.ParseUint(written, 10, 10)
+	if err != nil || n == 0 {
+		return 0, errors.New("write how many GPUs, or 'all'; --devices names particular ones")
+	}
+	return int(n), nil
+}
+
+// complete applies the rules that span options. Where two disagree, the one on
+// the command line beats the one in the environment.
+func (s *settings) complete(in *invocation) {
+	onlyVerboseGiven := in.given("verbose") && !in.given("quiet")
+	in.log.Quiet = s.quiet && !onlyVerboseGiven
+	in.log.Verbose = s.verbose && !in.log.Quiet
+	in.log.JSON = s.logFormat == "json"
+
+	waitTurnedOff := in.given("wait") && !s.wait
+	if waitTurnedOff && !in.given("wait-timeout") {
+		s.waitTimeout = -1
+	}
+	s.wait = s.wait || s.waitTimeout >= 0
+
+	if !in.given("gpus") {
+		s.count = 1
+		if slurm.Step() != "" {
+			s.count = allGPUs
+		}
+	}
+	s.devices = strings.Join(s.deviceList, ",")
+	s.exclude = strings.Join(s.excludeList, ",")
+	for i, name := range s.keep {
+		s.keep[i] = filepath.Base(name)
 	}
 
+	s.command = in.args
 	if len(s.command) == 0 {
-		s.withoutJob(v)
-	} else if _, reserved := findSubcommand(s.command[0]); reserved && !v.Separated {
-		v.Fail(fmt.Errorf("options go after '%s'; to run a program of that name, put -- before it", s.command[0]))
+		s.withoutJob(in.commandLine)
+	} else if !in.separated && findCommand(subcommands(), s.command[0]) != nil {
+		in.fail(fmt.Errorf("options go after '%s'; to run a program of that name, put -- before it", s.command[0]))
 	}
-	return s
 }
 
 // withoutJob refuses options that need a job. Defaults from the environment are
 // meant for jobs, and are passed over.
-func (s *settings) withoutJob(v *options.Values) {
-	for _, o := range append(slices.Clone(jobOptions), options.Option{Name: "exclusive"}) {
-		if v.Given(o.Name) {
-			v.Fail(fmt.Errorf("--%s needs a command to run", o.Name))
+func (s *settings) withoutJob(line *commandLine) {
+	for _, o := range line.command.options() {
+		needsJob := o.Category == theJob || o.Name == "exclusive"
+		if needsJob && line.given(o.Name) {
+			line.fail(fmt.Errorf("--%s needs a command to run", o.Name))
 		}
 	}
-	if s.learn && v.Given("min-free") {
-		v.Fail(errors.New("--min-free auto needs a command to run"))
+	if s.learn && line.given("min-free") {
+		line.fail(errors.New("--min-free auto needs a command to run"))
 	}
 	s.learn, s.exclusive, s.report = false, false, ""
-}
-
-func gpuCount(v *options.Values) int {
-	word := v.String("gpus")
-	switch {
-	case strings.EqualFold(word, "all"), word == "" && slurm.Step() != "":
-		return allGPUs
-	case word == "":
-		return 1
-	}
-	n, err := strconv.ParseUint(word, 10, 10)
-	if err != nil || n == 0 {
-		v.Reject("gpus", errors.New("write how many GPUs, or 'all'; --devices names particular ones"))
-	}
-	return int(n)
-}
-
-func size(v *options.Values, name string) (s placement.Size) {
-	if v.String(name) == "" {
-		return s
-	}
-	var err error
-	if s.Bytes, s.Fraction, err = text.ParseSize(v.String(name)); err != nil {
-		v.Reject(name, err)
-	}
-	return s
-}
-
-func positive(v *options.Values, name string) time.Duration {
-	d := v.Duration(name)
-	if d <= 0 {
-		v.Reject(name, errors.New("it must be more than zero"))
-	}
-	return d
 }

@@ -6,16 +6,22 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/urfave/cli/v2"
+
 	"github.com/gpurun/gpurun/internal/driver"
-	"github.com/gpurun/gpurun/internal/options"
 	"github.com/gpurun/gpurun/internal/slurm"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/placement"
 )
 
-var slurmCommand = subcommand{
-	name: "slurm", usage: "prolog|epilog [options]", summary: "run as Slurm's prolog or epilog",
-	about: `The prolog checks that a job's GPUs are clean, and kills nothing. The epilog ends
+func slurmCommand() *command {
+	var o slurmOptions
+	return &command{
+		Command: cli.Command{
+			Name:      "slurm",
+			ArgsUsage: "prolog|epilog [options]",
+			Usage:     "run as Slurm's prolog or epilog",
+			Description: `The prolog checks that a job's GPUs are clean, and kills nothing. The epilog ends
 what is left of that job, and verifies. Both log one line to stderr and syslog,
 and exit 0 unless --drain says otherwise. Without options, slurm.conf can name
 gpurun itself as Prolog and Epilog.
@@ -24,21 +30,31 @@ Examples:
   gpurun slurm epilog --dry-run
   gpurun slurm prolog --drain --shared
 `,
-	options: options.Table{
-		{Name: "drain", Value: "unverified", Bare: "dirty", Choices: []string{"unverified"}, Help: "exit 1, so that Slurm drains the node, when a GPU is dirty; or also when it cannot be checked"},
-		{Name: "dry-run", Help: "kill nothing"},
-		{Name: "gpu-map", Value: "LIST", Help: "the GPUs' UUIDs in Slurm's order"},
-		{Name: "shared", Help: "the node has shards or MPS: memory with no owner is no reason to drain"},
-		{Name: "grace", Value: "DURATION", Default: "5s", Help: "from SIGTERM until SIGKILL"},
-		{Name: "verify-timeout", Value: "DURATION", Help: "longest wait for the driver and for memory to return (prolog 6s, epilog 30s)"},
-	},
-	run: runSlurm,
+			Flags: flags(
+				&option{Name: "drain", Value: choice("unverified", &o.drain, "unverified").optional("dirty"),
+					Usage: "exit 1, so that Slurm drains the node, when a GPU is dirty; or also when it cannot be checked"},
+				&option{Name: "dry-run", Value: toggle(&o.hook.DryRun), Usage: "kill nothing"},
+				&option{Name: "gpu-map", Value: parsed("LIST", &o.hook.GPUMap, slurm.ParseMap), Usage: "the GPUs' UUIDs in Slurm's order"},
+				&option{Name: "shared", Value: toggle(&o.hook.Shared), Usage: "the node has shards or MPS: memory with no owner is no reason to drain"},
+				&option{Name: "grace", Value: duration(&o.hook.Grace).withDefault("5s"), Usage: "from SIGTERM until SIGKILL"},
+				&option{Name: "verify-timeout", Value: duration(&o.hook.Timeout),
+					Usage: "longest wait for the driver and for memory to return", DefaultText: "prolog 6s, epilog 30s"},
+			),
+		},
+		reserved: true,
+		operands: []string{slurm.Prolog, slurm.Epilog},
+		run:      o.run,
+	}
 }
 
-func runSlurm(v *options.Values) (exit, error) {
-	hook, drain := readHook(v), v.String("drain")
-	if v.Err() != nil {
-		f, _ := errors.AsType[failure](usageError(v.Err(), "gpurun slurm"))
+type slurmOptions struct {
+	hook  slurm.Hook
+	drain string
+}
+
+func (o *slurmOptions) run(in *invocation) (exit, error) {
+	hook, drain := completeHook(o.hook, in.commandLine), o.drain
+	if f, mistaken := errors.AsType[failure](in.usageError()); mistaken {
 		if hook.Name != "" {
 			f.status = exitOK
 		}
@@ -67,27 +83,24 @@ func runSlurm(v *options.Values) (exit, error) {
 	return status, nil
 }
 
-func readHook(v *options.Values) slurm.Hook {
-	h := slurm.Hook{DryRun: v.Bool("dry-run"), Shared: v.Bool("shared"), Grace: v.Duration("grace"), Timeout: v.Duration("verify-timeout"), ConfPath: slurm.ConfPath()}
-	if len(v.Args) > 0 && (v.Args[0] == slurm.Prolog || v.Args[0] == slurm.Epilog) {
-		h.Name = v.Args[0]
+func completeHook(h slurm.Hook, line *commandLine) slurm.Hook {
+	h.ConfPath = slurm.ConfPath()
+	if len(line.args) > 0 && (line.args[0] == slurm.Prolog || line.args[0] == slurm.Epilog) {
+		h.Name = line.args[0]
 	}
-	if h.Name == "" || len(v.Args) > 1 {
-		v.Fail(errors.New("write 'gpurun slurm prolog' or 'gpurun slurm epilog', and then only options"))
+	if h.Name == "" || len(line.args) > 1 {
+		line.fail(errors.New("write 'gpurun slurm prolog' or 'gpurun slurm epilog', and then only options"))
 	}
 	// As a prolog, the epilog would kill the job that is starting.
 	if slurm.Context() == slurm.Prolog && h.Name == slurm.Epilog {
-		v.Fail(errors.New("slurmd runs this as the prolog, but it says 'epilog'"))
+		line.fail(errors.New("slurmd runs this as the prolog, but it says 'epilog'"))
 	}
-	if v.String("verify-timeout") == "" {
+	if !line.given("verify-timeout") {
 		h.Timeout = map[string]time.Duration{slurm.Prolog: 6 * time.Second, slurm.Epilog: 30 * time.Second}[h.Name]
 	}
 	var err error
-	if h.GPUMap, err = slurm.ParseMap(v.String("gpu-map")); err != nil {
-		v.Reject("gpu-map", err)
-	}
 	if h.Job, err = slurm.JobFromEnv(); err != nil {
-		v.Fail(err)
+		line.fail(err)
 	}
 	return h
 }

@@ -9,40 +9,54 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/internal/driver"
 	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/internal/options"
 	"github.com/gpurun/gpurun/internal/status"
 	"github.com/gpurun/gpurun/internal/ui"
 )
 
 const watchInterval = time.Second
 
-var statusCommand = subcommand{
-	name: "status", usage: "[options]", summary: "show who holds each GPU's memory, the jobs and the queue",
-	about: `Show each GPU's memory, the processes that hold it, gpurun's jobs and the queue.
+func statusCommand() *command {
+	var o statusOptions
+	return &command{
+		Command: cli.Command{
+			Name:      "status",
+			ArgsUsage: "[options]",
+			Usage:     "show who holds each GPU's memory, the jobs and the queue",
+			Description: `Show each GPU's memory, the processes that hold it, gpurun's jobs and the queue.
 Your own are marked with *.
 
 Examples:
   gpurun status
   gpurun status --json | jq '.gpus[].available_bytes'
 `,
-	options: options.Table{
-		{Name: "json", Help: "print JSON"},
-		{Name: "watch", Help: "show it again every second, until Ctrl-C"},
-		driverTimeoutOption,
-	},
-	run: runStatus,
+			Flags: flags(
+				&option{Name: "json", Value: toggle(&o.json), Usage: "print JSON"},
+				&option{Name: "watch", Value: toggle(&o.watch), Usage: "show it again every second, until Ctrl-C"},
+				driverTimeoutOption(&o.driverTimeout),
+			),
+		},
+		reserved: true,
+		run:      o.run,
+	}
 }
 
-func runStatus(v *options.Values) (exit, error) {
-	asJSON, watch := v.Bool("json"), v.Bool("watch")
-	client := driver.Client{Timeout: positive(v, "driver-timeout")}
-	if err := noArguments(v, "status"); err != nil {
+type statusOptions struct {
+	json, watch   bool
+	driverTimeout time.Duration
+}
+
+func (o *statusOptions) run(in *invocation) (exit, error) {
+	asJSON, watch := o.json, o.watch
+	in.refuseArguments()
+	if err := in.usageError(); err != nil {
 		return 0, err
 	}
+	client := driver.Client{Timeout: o.driverTimeout}
 	defer client.Close()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT)
 	defer stop()

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/ui/text"
+	"github.com/gpurun/gpurun/placement"
+)
+
+var errNotPositive = errors.New("it must be more than zero")
+
+// A value is an option's flag.Value. It parses text into a typed variable.
+type value struct {
+	// placeholder names the value in the help. A switch has none.
+	placeholder string
+	// implied is the value of an option that may be written without one.
+	implied string
+	// choices are offered by the completions.
+	choices []string
+	// repeats means that the option may be given again, to add to a list.
+	repeats bool
+	// store replaces the variable's value.
+	store func(written string) error
+
+	text string
+	err  error
+}
+
+// Set keeps its error for later: a bad variable does no harm if the command
+// line overrides it, and the other options are wanted in any case.
+func (v *value) Set(written string) error {
+	v.text = written
+	v.err = v.store(written)
+	return nil
+}
+
+func (v *value) String() string      { return v.text }
+func (v *value) isSwitch() bool      { return v.placeholder == "" }
+func (v *value) takesNextWord() bool { return v.implied == "" }
+
+// withDefault gives the value a default, which the help then shows.
+func (v *value) withDefault(written string) *value {
+	_ = v.Set(written)
+	return v
+}
+
+// parsed is a value of any type that has a parser.
+func parsed[T any](placeholder string, to *T, parse func(string) (T, error)) *value {
+	return &value{placeholder: placeholder, store: func(written string) (err error) {
+		*to, err = parse(written)
+		return err
+	}}
+}
+
+// toggle is a switch: on if it is merely named.
+func toggle(to *bool) *value {
+	v := parsed("", to, parseSwitch)
+	v.implied = "true"
+	return v
+}
+
+func parseSwitch(written string) (bool, error) {
+	switch strings.ToLower(written) {
+	case "true", "1", "yes", "on":
+		return true, nil
+	case "false", "0", "no", "off":
+		return false, nil
+	}
+	return false, errors.New("write true or false")
+}
+
+// anyText is a value that is taken as it is written.
+func anyText(placeholder string, to *string) *value {
+	return parsed(placeholder, to, func(written string) (string, error) { return written, nil })
+}
+
+// choice is one of a few words.
+func choice(placeholder string, to *string, choices ...string) *value {
+	v := &value{placeholder: placeholder, choices: choices}
+	v.store = func(written string) error {
+		*to = written
+		if written == v.implied || slices.Contains(choices, written) {
+			return nil
+		}
+		return errors.New("write " + strings.Join(choices, " or "))
+	}
+	return v
+}
+
+// optional lets the value be left out, as in --drain[=unverified].
+func (v *value) optional(implied string) *value {
+	v.implied = implied
+	return v
+}
+
+// list is items with commas between them.
+func list(placeholder string, to *[]string) *value {
+	v := parsed(placeholder, to, func(written string) ([]string, error) {
+		items := strings.Split(written, ",")
+		for i, item := range items {
+			items[i] = strings.TrimSpace(item)
+		}
+		return items, nil
+	})
+	v.repeats = true
+	return v
+}
+
+func duration(to *time.Duration) *value { return parsed("DURATION", to, text.ParseDuration) }
+
+func positiveDuration(to *time.Duration) *value {
+	return parsed("DURATION", to, func(written string) (time.Duration, error) {
+		d, err := text.ParseDuration(written)
+		if err == nil && d == 0 {
+			return 0, errNotPositive
+		}
+		return d, err
+	})
+}
+
+func parseSize(written string) (placement.Size, error) {
+	bytes, fraction, err := text.ParseSize(written)
+	return placement.Size{Bytes: bytes, Fraction: fraction}, err
+}
+
+func positiveSize(to *placement.Size) *value {
+	return parsed("SIZE", to, func(written string) (placement.Size, error) {
+		size, err := parseSize(written)
+		if err == nil && size == (placement.Size{}) {
+			return size, errNotPositive
+		}
+		return size, err
+	})
+}
