@@ -33,6 +33,8 @@ type Applicant struct {
 	Slurm string
 	// Waits gives it a fair place in the queue, and not the last.
 	Waits bool
+	// Deadline, if not zero, ends the wait.
+	Deadline time.Time
 	// Keeper is the process that its job will descend from. Without one, Try
 	// only chooses.
 	Keeper proc.ID

@@ -1,0 +1,38 @@
+package machine
+
+import "github.com/gpurun/gpurun/placement"
+
+// An Error is a fault of the machine or of a request, which waiting does not mend.
+type Error struct {
+	Reason string
+	// Hint is the next step, if one is known.
+	Hint string
+	// NoDriver means that no NVIDIA driver is installed, and not that it is broken.
+	NoDriver bool
+	// NoGPU means that the driver works, but the caller may use none of its GPUs.
+	NoGPU bool
+}
+
+func (e *Error) Error() string { return e.Reason }
+
+// A Refusal is the error for a request that does not fit. It wraps a
+// *placement.Refusal.
+type Refusal struct {
+	Cause *placement.Refusal
+	// TimedOut means that it still did not fit at the request's deadline.
+	TimedOut bool
+	// Among are the GPUs that were considered, and Ratings how each fared.
+	Among   Candidates
+	Ratings []placement.Rating
+}
+
+func (r *Refusal) Error() string { return r.Cause.Error() + r.Among.Note() }
+
+func (r *Refusal) Unwrap() error { return r.Cause }
+
+// A Warning is something wrong with the machine that did not stop a launch.
+type Warning struct {
+	// Kind is one word, for programs.
+	Kind       string
+	Text, Hint string
+}

@@ -1,0 +1,67 @@
+package machine
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/placement"
+)
+
+// JobVariable holds the job's ID in its environment. A reservation that is made
+// under it comes out of that job's own.
+const JobVariable = "GPURUN_JOB_ID"
+
+// A Grant is the GPUs that a job was given. With none, the job runs on the CPU.
+type Grant struct {
+	ID string
+	placement.Choice
+	// Before is the machine without the job.
+	Before placement.Snapshot
+	// Among are the GPUs that were considered.
+	Among Candidates
+	// Claimed means that other launchers know of the job.
+	Claimed  bool
+	Warnings []Warning
+}
+
+// A Naming is how CUDA_VISIBLE_DEVICES names the GPUs.
+type Naming string
+
+// The namings.
+const (
+	// Auto gives indices unless one could name another card, because vLLM and
+	// DeepSpeed have crashed on UUIDs.
+	Auto    Naming = "auto"
+	ByIndex Naming = "index"
+	ByUUID  Naming = "uuid"
+)
+
+// CUDAVariables returns the NAME=value entries that keep CUDA to the GPUs.
+func (g Grant) CUDAVariables(naming Naming) []string {
+	uuids := naming == ByUUID
+	if naming == Auto {
+		uuids = g.Among.byUUID || !g.Before.IndicesSafe()
+	}
+	return []string{visibleVariable + "=" + placement.Export(g.GPUs, uuids), orderVariable + "=" + busOrder}
+}
+
+// Environ returns an environment with the CUDA variables and the job's own set.
+func (g Grant) Environ(inherited []string, naming Naming) []string {
+	added := append(g.CUDAVariables(naming),
+		JobVariable+"="+g.ID,
+		"GPURUN_JOB_GPU_COUNT="+strconv.Itoa(len(g.GPUs)),
+		"GPURUN_JOB_GPU_UUIDS="+strings.Join(placement.UUIDs(g.GPUs), ","),
+	)
+	replaced := func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.ContainsFunc(added, func(ours string) bool { return strings.HasPrefix(ours, name+"=") })
+	}
+	return append(slices.DeleteFunc(slices.Clone(inherited), replaced), added...)
+}
+
+// Check begins the check for Machine.Verify. Add what is known of the job's processes.
+func (g Grant) Check() cleanup.Check {
+	return cleanup.Check{Before: g.Before, Given: placement.UUIDs(g.GPUs), GPUs: placement.UUIDs(g.GPUs)}
+}

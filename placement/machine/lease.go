@@ -1,0 +1,89 @@
+package machine
+
+import (
+	"context"
+	"os"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/driver"
+	"github.com/gpurun/gpurun/internal/ledger"
+	"github.com/gpurun/gpurun/supervisor/process"
+)
+
+// handoverPatience bounds the reading by which a release wakes its successors.
+// Without it they notice within a second.
+const handoverPatience = time.Second
+
+// A Lease is a grant and the claim behind it. The claim lasts until it is
+// released, or until every process that has its File open has died.
+type Lease struct {
+	Grant
+
+	machine *Machine
+	claim   *ledger.Claim // nil if nothing is claimed
+	onRenew func(*os.File)
+}
+
+// File returns the file that keeps the claim alive, or nil. Give it to the job's
+// supervisor, so that the claim outlasts the caller while the job is being ended.
+func (l *Lease) File() *os.File {
+	if l.claim == nil {
+		return nil
+	}
+	return l.claim.File
+}
+
+// Progress is what a launcher has last seen of its job.
+type Progress struct {
+	// Top is the PID of the job's first process.
+	Top int
+	// Processes are the proof that `gpurun clean` has, should the launcher be killed.
+	Processes []process.ID
+	// Settled means that the job has held its memory for long enough to be judged by it.
+	Settled bool
+}
+
+// Update tells other launchers of the job. Call it every few seconds.
+func (l *Lease) Update(p Progress) {
+	if l.claim == nil {
+		return
+	}
+	renewed := l.claim.Update(ledger.Note{Top: p.Top, Settled: p.Settled, Processes: p.Processes})
+	if renewed && l.onRenew != nil {
+		l.onRenew(l.claim.File)
+	}
+}
+
+// OnRenew has hold called with the new File whenever the claim was deleted, and has
+// been made again.
+func (l *Lease) OnRenew(hold func(*os.File)) { l.onRenew = hold }
+
+// Release gives the GPUs up, and wakes the waiters that now fit. Survivors, the
+// processes of the job that would not die, stay on record as its leftovers. A second
+// Release does nothing.
+func (l *Lease) Release(survivors ...process.ID) {
+	if l.claim == nil {
+		return
+	}
+	if len(survivors) > 0 {
+		l.claim.Abandon(survivors)
+	} else {
+		l.claim.Release()
+	}
+	l.claim = nil
+	l.machine.wakeWaiters()
+	// The probe then dies beside whatever the caller does last.
+	l.machine.driver.Stop()
+}
+
+func (m *Machine) wakeWaiters() {
+	if !m.ledger.HasQueue() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), handoverPatience)
+	defer cancel()
+	reading, err := m.read(ctx, driver.Query{})
+	if err == nil {
+		m.ledger.Dispatch(reading.Snapshot)
+	}
+}
