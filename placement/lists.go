@@ -11,21 +11,14 @@ import (
 // order and by CUDA's rules: the first bad entry ends the list, and a repeat
 // voids it. Numbers are taken in PCI order.
 func Visible(gpus []GPU, value string) []GPU {
-	// CUDA does not count the cards that a device cgroup denies.
-	var cards []int
-	for _, g := range gpus {
-		if g.Fault != Forbidden && !slices.Contains(cards, g.Index) {
-			cards = append(cards, g.Index)
-		}
+	// The first entry fixes the kind of all.
+	find := byNumber
+	if namesUUIDs(value) {
+		find = byUUID
 	}
 	var visible []GPU
 	for entry := range strings.SplitSeq(value, ",") {
-		var found []GPU
-		if namesUUIDs(value) {
-			found = byUUID(gpus, entry)
-		} else if n, ok := leadingNumber(entry); ok && n < len(cards) {
-			found = filter(gpus, func(g GPU) bool { return g.Index == cards[n] })
-		}
+		found := find(gpus, entry)
 		if len(found) == 0 {
 			break
 		}
@@ -43,8 +36,20 @@ func namesUUIDs(value string) bool {
 
 func (g GPU) same(other GPU) bool { return g.Label() == other.Label() }
 
-func filter(gpus []GPU, keep func(GPU) bool) []GPU {
-	return slices.DeleteFunc(slices.Clone(gpus), func(g GPU) bool { return !keep(g) })
+// byNumber resolves one of CUDA's numbers, which skip the cards that a device
+// cgroup denies.
+func byNumber(gpus []GPU, entry string) []GPU {
+	var cards []int
+	for _, g := range gpus {
+		if g.Fault != Forbidden && !slices.Contains(cards, g.Index) {
+			cards = append(cards, g.Index)
+		}
+	}
+	n, ok := leadingNumber(entry)
+	if !ok || n >= len(cards) {
+		return nil
+	}
+	return filter(gpus, func(g GPU) bool { return g.Index == cards[n] })
 }
 
 // leadingNumber reads as strtoul does: " +3x" is 3, and "-0" is 0.
@@ -62,24 +67,31 @@ func leadingNumber(entry string) (int, bool) {
 // byUUID resolves a UUID, a unique prefix of one, or MIG-GPU-uuid/gi/ci. The
 // UUID of a card in MIG mode gives all its instances.
 func byUUID(gpus []GPU, entry string) []GPU {
-	var found []GPU
-	if rest, old := strings.CutPrefix(entry, "MIG-GPU-"); old {
-		card, ids, _ := strings.Cut(rest, "/")
-		found = filter(gpus, func(g GPU) bool {
-			return g.MIG != nil && strings.HasPrefix(g.MIG.CardUUID, "GPU-"+card) &&
-				ids == fmt.Sprintf("%d/%d", g.MIG.GPUInstance, g.MIG.ComputeInstance)
-		})
-	} else if namesUUIDs(entry) {
-		found = filter(gpus, func(g GPU) bool {
-			return strings.HasPrefix(g.UUID, entry) || "GPU-"+g.UUID == entry || g.MIG != nil && strings.HasPrefix(g.MIG.CardUUID, entry)
-		})
-	}
-	for _, g := range found {
-		if g.Index != found[0].Index || len(found) > 1 && strings.HasPrefix(entry, "MIG-") {
-			return nil
-		}
+	found := filter(gpus, func(g GPU) bool { return g.hasUUID(entry) })
+	severalCards := slices.ContainsFunc(found, func(g GPU) bool { return g.Index != found[0].Index })
+	severalInstances := len(found) > 1 && strings.HasPrefix(entry, "MIG-")
+	if severalCards || severalInstances {
+		return nil
 	}
 	return found
+}
+
+// hasUUID reports whether entry is the start of g's UUID, or of its card's.
+func (g GPU) hasUUID(entry string) bool {
+	if rest, oldForm := strings.CutPrefix(entry, "MIG-GPU-"); oldForm {
+		card, ids, _ := strings.Cut(rest, "/")
+		return g.onCard("GPU-"+card) && ids == fmt.Sprintf("%d/%d", g.MIG.GPUInstance, g.MIG.ComputeInstance)
+	}
+	if !namesUUIDs(entry) {
+		return false
+	}
+	isJetson := "GPU-"+g.UUID == entry // its UUID lacks the prefix
+	return strings.HasPrefix(g.UUID, entry) || g.onCard(entry) || isJetson
+}
+
+// onCard reports whether g is a MIG instance of a card whose UUID starts so.
+func (g GPU) onCard(prefix string) bool {
+	return g.MIG != nil && strings.HasPrefix(g.MIG.CardUUID, prefix)
 }
 
 // Select returns the GPUs that a person's list names, in its order. Entries are
@@ -106,13 +118,14 @@ func Select(gpus []GPU, list string) ([]GPU, error) {
 }
 
 func selectEntry(gpus []GPU, entry string) ([]GPU, error) {
-	if found := filter(gpus, func(g GPU) bool { return g.Label() == entry || g.UUID == entry }); len(found) > 0 {
+	found := filter(gpus, func(g GPU) bool { return g.Label() == entry || g.UUID == entry })
+	if len(found) == 0 {
+		found = byUUID(gpus, entry)
+	}
+	if len(found) > 0 {
 		return found, nil
 	}
 	if namesUUIDs(entry) {
-		if found := byUUID(gpus, entry); len(found) > 0 {
-			return found, nil
-		}
 		return nil, fmt.Errorf("%q is not the UUID of exactly one GPU; 'nvidia-smi -L' lists them", entry)
 	}
 	from, to, isRange := strings.Cut(entry, "-")
@@ -134,10 +147,15 @@ func selectEntry(gpus []GPU, entry string) ([]GPU, error) {
 // to number the GPUs as nvidia-smi does.
 func (s Snapshot) IndicesSafe() bool {
 	for i, g := range s.GPUs {
-		if g.UUID == "" || g.MIG != nil || g.Fault != "" && g.Fault != NoCompute {
+		counted := g.Fault == "" || g.Fault == NoCompute
+		if g.UUID == "" || g.MIG != nil || !counted {
 			return false
 		}
-		if i > 0 && (s.GPUs[i-1].Bus == Unknown || g.Bus <= s.GPUs[i-1].Bus) {
+		if i == 0 {
+			continue
+		}
+		previous := s.GPUs[i-1].Bus
+		if previous == Unknown || g.Bus <= previous {
 			return false
 		}
 	}

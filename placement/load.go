@@ -2,218 +2,207 @@ package placement
 
 import "slices"
 
-// A Claim is a running job's hold on its GPUs.
-type Claim struct {
-	ID     string
-	Within string // the claim of the job that launched this one, if any
-	User   int
-	Shares []Share
-	// Exclusive keeps every other job off its GPUs.
-	Exclusive bool
-	// Settled means that a job which reserved nothing has held memory for long
-	// enough to be judged by that alone.
-	Settled bool
-	// PIDs are the driver's entries that are known to be this job's own.
-	PIDs []int
-	// Opaque means that the job's processes cannot be recognised from here.
-	Opaque bool
-	// Abandoned means that its supervisors died and some processes remain. It
-	// reserves nothing, but its GPUs are not idle.
-	Abandoned bool
-}
-
-// A Share is the part of a claim on one GPU.
-type Share struct {
-	UUID     string
-	Reserved int64 // bytes; 0 if the job declared no size
-}
-
 // Available returns the memory of g that is neither used nor reserved, or
-// Unknown.
-func Available(g GPU, claims []Claim) int64 { return newFamily(claims, "").load(g).available }
+// Unknown. [Snapshot.Available] also knows which MIG instances share memory.
+func Available(g GPU, claims []Claim) int64 { return Snapshot{}.Available(g, claims) }
 
-// A load is what one GPU has to offer.
-type load struct {
-	gpu       GPU
-	capacity  int64 // with nothing on it
-	available int64
-	claims    int
-	sharers   int  // jobs with no size that have yet to take their memory
-	exclusive bool // claimed exclusively
-	occupied  bool // a compute process is on it
-	crowded   bool // it has more memory without an owner than an idle card
-	awaited   bool // held back for a waiter
-
-	// As it will be once the jobs with claims have ended.
-	laterAvailable              int64
-	laterOccupied, laterCrowded bool
+// Available returns the memory of g that is neither used nor reserved, or Unknown.
+func (s Snapshot) Available(g GPU, claims []Claim) int64 {
+	return newClaimTree(claims, "").load(s, g).available
 }
 
-func (l load) idle() bool { return l.claims == 0 && !l.occupied && !l.crowded }
+// A load is what one GPU has to offer to a request.
+type load struct {
+	gpu      GPU
+	capacity int64 // the most that the request could ever have
+	// singleInstance marks a MIG instance that a job cannot use beside another GPU.
+	singleInstance bool
+	// parent is the job that makes the request, if this GPU is one of its own.
+	parent *Claim
+
+	occupancy
+	// later is the occupancy once the jobs with claims have ended.
+	later occupancy
+}
+
+// An occupancy is who is on a GPU, and what they leave.
+type occupancy struct {
+	available   int64
+	jobs        int  // with a claim on its memory
+	jobsOnCores int  // those of them that are not on another compute instance
+	siblings    int  // those of them that the request's parent launched
+	starting    int  // those of them with no size that have yet to take their memory
+	exclusive   bool // one of them keeps the others off
+	computing   bool // a compute process is on it
+	muchUnowned bool // more memory has no owner than on an idle card
+	heldBack    bool // for a waiter
+}
 
 // score is what a new job can expect to have.
-func (l load) score() int64 { return l.available / int64(1+l.sharers) }
+func (l load) score() int64 { return l.available / int64(1+l.starting) }
 
-func (l load) later() load {
-	return load{gpu: l.gpu, capacity: l.capacity, available: l.laterAvailable, occupied: l.laterOccupied, crowded: l.laterCrowded}
+// afterJobs returns the load as it will be once the jobs with claims have ended.
+func (l load) afterJobs() load {
+	l.occupancy = l.later
+	return l
 }
 
-// A family arranges claims as they look from inside one of them. The claims
-// above that viewpoint are the viewer's own, and stand in nobody's way.
-type family struct {
-	enclosing []Claim // the nearest first
-	peers     []Claim // the topmost of the others
-	children  map[string][]Claim
+// parentShares reports whether the request's parent has company on the GPU, or
+// cannot be told from company.
+func (l load) parentShares() bool {
+	if l.parent == nil {
+		return false
+	}
+	if l.jobs > l.siblings {
+		return true
+	}
+	return l.parent.Opaque && l.computing && l.siblings == 0
 }
 
-func newFamily(claims []Claim, within string) family {
-	byID := make(map[string]Claim, len(claims))
-	claims = slices.Clone(claims)
-	for i, c := range claims {
-		// An ID that is used twice could make a claim its own descendant.
-		if _, taken := byID[c.ID]; taken {
-			claims[i].ID = ""
-		} else {
-			byID[c.ID] = c
-		}
-	}
-	f := family{children: map[string][]Claim{}}
-	encloses := map[string]bool{}
-	for c, ok := byID[within]; ok && within != "" && !encloses[c.ID] && !c.Abandoned; c, ok = byID[c.Within] {
-		encloses[c.ID] = true
-		f.enclosing = append(f.enclosing, c)
-	}
-	for _, c := range claims {
-		parent, nested := byID[c.Within]
-		switch {
-		case encloses[c.ID]:
-		case nested && c.Within != "" && !encloses[c.Within] && !parent.Abandoned && !circular(c, byID):
-			f.children[c.Within] = append(f.children[c.Within], c)
-		default:
-			f.peers = append(f.peers, c)
-		}
-	}
-	return f
-}
-
-// circular guards against claims that name each other as their parent.
-func circular(c Claim, byID map[string]Claim) bool {
-	const deepest = 32
-	for range deepest {
-		parent, ok := byID[c.Within]
-		if !ok || c.Within == "" {
-			return false
-		}
-		c = parent
-	}
-	return true
-}
-
-func (c Claim) share(uuid string) (Share, bool) {
-	i := slices.IndexFunc(c.Shares, func(s Share) bool { return s.UUID == uuid })
-	if i < 0 {
-		return Share{}, false
-	}
-	return c.Shares[i], true
-}
-
-func (c Claim) owns(p Process) bool { return slices.Contains(c.PIDs, p.PID) }
-
-// A tally adds up a claim and those nested in it, on one GPU.
+// A tally adds up claims on one GPU's memory.
 type tally struct {
-	taken, pending int64
-	leaving        []int // PIDs that end with these jobs
-	unseen         int64 // the most that opaque jobs may hold
-	stays          bool  // an abandoned job is among them
-}
+	jobs, jobsOnCores, starting int
+	exclusive, abandoned        bool
 
-func (f family) tally(c Claim, l *load) tally {
-	var t tally
-	for _, child := range f.children[c.ID] {
-		t.add(f.tally(child, l))
-	}
-	share, here := c.share(l.gpu.UUID)
-	if c.Abandoned {
-		if here {
-			l.claims++
-			t.stays = true
-		}
-		return t
-	}
-	t.taken += l.gpu.Held(c.owns)
-	t.leaving = append(t.leaving, c.PIDs...)
-	if !here {
-		return t
-	}
-	l.claims++
-	l.exclusive = l.exclusive || c.Exclusive
-	if share.Reserved == 0 && !c.Settled {
-		l.sharers++
-	}
-	if c.Opaque && share.Reserved == 0 {
-		t.unseen = l.gpu.Used
-	} else if c.Opaque {
-		t.unseen = share.Reserved
-	}
-	// Nested reservations come out of their parent's, as far as that goes.
-	t.pending = max(t.pending, share.Reserved-t.taken)
-	return t
+	taken   int64 // by the jobs' processes
+	pending int64 // reserved, and not yet taken
+	unseen  int64 // the most that opaque jobs may hold
+	pids    []int
 }
 
 func (t *tally) add(other tally) {
+	t.jobs += other.jobs
+	t.jobsOnCores += other.jobsOnCores
+	t.starting += other.starting
+	t.exclusive = t.exclusive || other.exclusive
+	t.abandoned = t.abandoned || other.abandoned
 	t.taken += other.taken
 	t.pending += other.pending
 	t.unseen += other.unseen
-	t.leaving = append(t.leaving, other.leaving...)
-	t.stays = t.stays || other.stays
+	t.pids = append(t.pids, other.pids...)
 }
 
-func (f family) load(g GPU) load {
-	l := load{gpu: g, capacity: g.Free + g.Used}
-	var all tally
-	var siblings int64
-	for _, c := range f.peers {
-		t := f.tally(c, &l)
-		all.add(t)
-		if len(f.enclosing) > 0 && c.Within == f.enclosing[0].ID {
-			siblings += t.taken + t.pending
-		}
+// tally adds up c and the claims nested in it. uuids are the GPUs that have g's
+// memory.
+func (t claimTree) tally(c Claim, g GPU, uuids []string) tally {
+	var sum tally
+	for _, child := range t.children[c.ID] {
+		nested := t.tally(child, g, uuids)
+		nested.exclusive = nested.exclusive && !child.AmongSiblings
+		sum.add(nested)
 	}
-	if g.Free == Unknown {
-		l.capacity, l.available, l.laterAvailable = Unknown, Unknown, Unknown
-		return l
+	if !c.Abandoned {
+		sum.taken += g.Held(c.owns)
+		sum.pids = append(sum.pids, c.PIDs...)
 	}
-	l.available = max(0, g.Free-all.pending)
-	l.laterAvailable = min(l.capacity, g.Free+all.taken+all.unseen)
-	if len(f.enclosing) > 0 {
-		if share, _ := f.enclosing[0].share(g.UUID); share.Reserved > 0 {
-			room := max(0, share.Reserved-g.Held(f.enclosing[0].owns))
-			l.capacity = min(l.capacity, share.Reserved)
-			l.available = max(0, min(l.available, room-siblings))
-			l.laterAvailable = min(l.laterAvailable, room)
-		}
+	share, here := c.share(uuids...)
+	if !here {
+		return sum
+	}
+	sum.jobs++
+	if share.UUID == g.UUID {
+		sum.jobsOnCores++
+	}
+	if c.Abandoned {
+		sum.abandoned = true
+		return sum
 	}
 
-	for _, p := range g.Processes {
-		if !p.Resident && !slices.ContainsFunc(f.enclosing, func(c Claim) bool { return c.owns(p) }) {
-			l.occupied = true
-			l.laterOccupied = l.laterOccupied || !slices.Contains(all.leaving, p.PID) && all.unseen == 0
+	sum.exclusive = sum.exclusive || c.Exclusive
+	if share.Reserved == 0 && !c.Settled {
+		sum.starting++
+	}
+	if c.Opaque {
+		sum.unseen = share.atMost(g.Used)
+	}
+	// Nested reservations come out of their parent's, as far as that goes.
+	sum.pending = max(sum.pending, share.Reserved-sum.taken)
+	return sum
+}
+
+// atMost returns how much a job that cannot be watched may hold, of so many bytes.
+func (s Share) atMost(bytes int64) int64 {
+	if s.Reserved == 0 {
+		return bytes
+	}
+	return min(bytes, s.Reserved)
+}
+
+func (t claimTree) loads(s Snapshot) []*load {
+	loads := make([]*load, len(s.GPUs))
+	for i, g := range s.GPUs {
+		loads[i] = t.load(s, g)
+	}
+	return loads
+}
+
+func (t claimTree) load(s Snapshot, g GPU) *load {
+	l := &load{gpu: g, singleInstance: g.MIG != nil && !s.ManyInstances}
+	if g.Free == Unknown {
+		l.capacity, l.available, l.later.available = Unknown, Unknown, Unknown
+		return l
+	}
+	g, uuids := s.pooled(g)
+
+	var all, siblings tally
+	for _, c := range t.others {
+		sum := t.tally(c, g, uuids)
+		all.add(sum)
+		if t.isSibling(c) {
+			siblings.add(sum)
 		}
 	}
-	l.laterOccupied = l.laterOccupied || all.stays
-	if !g.Unified {
-		unowned := g.Used - g.Held(func(Process) bool { return true })
-		l.crowded = unowned > g.Overhead
-		// Running jobs leave a little unlisted memory, which goes with them.
-		l.laterCrowded = unowned-all.unseen > g.Overhead*int64(1+l.claims)
+	// A job waits for what it has launched, so its own memory stays.
+	l.capacity = max(0, g.usable()-g.Held(t.ancestorsOwn))
+	l.occupancy = t.occupancyNow(g, all)
+	l.later = t.occupancyLater(g, all)
+	l.siblings = siblings.jobs
+
+	if len(t.ancestors) == 0 {
+		return l
+	}
+	parent := &t.ancestors[0]
+	share, here := parent.share(uuids...)
+	if !here {
+		return l
+	}
+	l.parent = parent
+	// Whoever else is on the parent's GPU came to share it, whatever it has
+	// launched there since.
+	l.exclusive = siblings.exclusive
+	if share.Reserved > 0 {
+		room := max(0, share.Reserved-g.Held(parent.owns))
+		l.capacity = min(l.capacity, room)
+		l.available = max(0, min(l.available, room-siblings.taken-siblings.pending))
+		l.later.available = min(l.later.available, room)
 	}
 	return l
 }
 
-func (f family) loads(s Snapshot) []load {
-	loads := make([]load, len(s.GPUs))
-	for i, g := range s.GPUs {
-		loads[i] = f.load(g)
+func (t claimTree) occupancyNow(g GPU, claimed tally) occupancy {
+	return occupancy{
+		available:   max(0, g.Free-claimed.pending),
+		jobs:        claimed.jobs,
+		jobsOnCores: claimed.jobsOnCores,
+		starting:    claimed.starting,
+		exclusive:   claimed.exclusive,
+		computing:   slices.ContainsFunc(g.Processes, t.competes),
+		muchUnowned: g.unowned() > g.Overhead,
 	}
-	return loads
 }
+
+func (t claimTree) occupancyLater(g GPU, claimed tally) occupancy {
+	stays := func(p Process) bool { return t.competes(p) && !slices.Contains(claimed.pids, p.PID) }
+	// Any process may be an opaque job's.
+	outsiderStays := claimed.unseen == 0 && slices.ContainsFunc(g.Processes, stays)
+	// Running jobs have a little unlisted memory, which goes with them.
+	unownedAllowed := g.Overhead*int64(1+claimed.jobs) + claimed.unseen
+	return occupancy{
+		available:   min(g.usable(), g.Free+claimed.taken+claimed.unseen),
+		computing:   outsiderStays || claimed.abandoned,
+		muchUnowned: g.unowned() > unownedAllowed,
+	}
+}
+
+// competes reports whether p makes its GPU busy for the viewer.
+func (t claimTree) competes(p Process) bool { return !p.Resident && !t.ancestorsOwn(p) }
