@@ -21,6 +21,8 @@ type Snapshot struct {
 	GPUs []GPU
 	// ForeignPIDs means that the driver's PIDs may be another namespace's.
 	ForeignPIDs bool `json:",omitempty"`
+	// Unsized means that the driver is known to give no figure for a process.
+	Unsized bool `json:",omitempty"`
 	// MPS means that an MPS daemon may renumber the GPUs.
 	MPS bool `json:",omitempty"`
 	// ManyInstances means that CUDA lets a job use several MIG instances, one of
