@@ -169,6 +169,7 @@ type Claim struct {
 	path, key, turn string
 	content         []byte
 	note            Note
+	endsBy          time.Time
 	touched         time.Time
 }
 
@@ -224,7 +225,8 @@ func (c *Claim) Update(n Note) (renewed bool) {
 	}
 
 	n.Version, n.Processes = version, n.Processes[:min(len(n.Processes), maxNoted)]
-	if n.Top == c.note.Top && n.Settled == c.note.Settled && slices.Equal(n.Processes, c.note.Processes) {
+	n.EndsBy = c.endsBy
+	if n.EndsBy.Equal(c.note.EndsBy) && n.Top == c.note.Top && n.Settled == c.note.Settled && slices.Equal(n.Processes, c.note.Processes) {
 		return renewed
 	}
 	content, _ := json.Marshal(n)
@@ -233,6 +235,12 @@ func (c *Claim) Update(n Note) (renewed bool) {
 		_ = f.Close()
 	}
 	return renewed
+}
+
+// Ending notes that the job is being ended.
+func (c *Claim) Ending(deadline time.Time) {
+	c.endsBy = deadline
+	c.Update(c.note)
 }
 
 // Release gives the GPUs up.

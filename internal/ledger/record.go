@@ -73,6 +73,8 @@ type Note struct {
 	Top       int       `json:"top"`
 	Settled   bool      `json:"settled"`
 	Processes []proc.ID `json:"processes"`
+	// EndsBy is the deadline of a job that is being ended.
+	EndsBy time.Time `json:"ends_by,omitzero"`
 }
 
 // Request returns what a queued job asks for.

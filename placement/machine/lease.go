@@ -3,6 +3,7 @@ package machine
 import (
 	"context"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/driver"
@@ -20,6 +21,7 @@ type Lease struct {
 	Grant
 
 	machine *Machine
+	mu      sync.Mutex
 	claim   *ledger.Claim // nil if nothing is claimed
 	onRenew func(*os.File)
 }
@@ -45,12 +47,24 @@ type Progress struct {
 
 // Update tells other launchers of the job. Call it every few seconds.
 func (l *Lease) Update(p Progress) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if l.claim == nil {
 		return
 	}
 	renewed := l.claim.Update(ledger.Note{Top: p.Top, Settled: p.Settled, Processes: p.Processes})
 	if renewed && l.onRenew != nil {
 		l.onRenew(l.claim.File)
+	}
+}
+
+// Ending tells other launchers that the job is being ended, and that its GPUs will be
+// free by the deadline.
+func (l *Lease) Ending(deadline time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.claim != nil {
+		l.claim.Ending(deadline)
 	}
 }
 
@@ -62,6 +76,8 @@ func (l *Lease) OnRenew(hold func(*os.File)) { l.onRenew = hold }
 // processes of the job that would not die, stay on record as its leftovers. A second
 // Release does nothing.
 func (l *Lease) Release(survivors ...process.ID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if l.claim == nil {
 		return
 	}

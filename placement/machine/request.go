@@ -33,6 +33,9 @@ type Request struct {
 	Reserve bool
 	// Exclusive asks for idle GPUs, and keeps later jobs off them.
 	Exclusive bool
+	// AmongSiblings narrows Exclusive inside a job that shares its GPUs: it is then
+	// enough that nothing else which that job launched is on them.
+	AmongSiblings bool
 	// Wait queues until the job fits, or until Deadline if that is not zero.
 	Wait     bool
 	Deadline time.Time
@@ -74,7 +77,7 @@ type Event struct {
 func (r Request) among(c Candidates) placement.Request {
 	p := placement.Request{
 		Among: placement.UUIDs(c.GPUs), Count: r.Count, Need: r.Need,
-		Reserve: r.Reserve, Exclusive: r.Exclusive, Within: os.Getenv(JobVariable),
+		Reserve: r.Reserve, Exclusive: r.Exclusive, AmongSiblings: r.AmongSiblings, Within: os.Getenv(JobVariable),
 	}
 	if r.Count != All {
 		return p
