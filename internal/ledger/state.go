@@ -245,3 +245,11 @@ func (r *reading) turns(names []string) {
 		r.nextTurn++
 	}
 }
+
+func (s State) live() []Entry { return slices.Concat(s.Queue, s.Jobs) }
+
+func (e Entry) sameJob(other Entry) bool { return e.ID == other.ID && e.User == other.User }
+
+func filter[T any](list []T, keep func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !keep(item) })
+}
