@@ -4,8 +4,41 @@ run:
   build-tags: [urfave_cli_no_docs, slurm, soak, bench]
 
 linters:
-  enable: [copyloopvar, errorlint, gocritic, intrange, misspell, nolintlint, predeclared, revive, unconvert, unparam, wastedassign]
+  enable: [copyloopvar, depguard, errorlint, gocritic, intrange, misspell, nolintlint, predeclared, revive, unconvert, unparam, wastedassign]
   settings:
+    # Imports only go down the floors of docs/architecture.md. To put a package on a
+    # floor, add it to both lists of that floor's rule. Any other is on floor 0.
+    depguard:
+      rules:
+        floor-4:
+          files: ["!$test", &top "!${config-path}/{cmd,test,examples}/**", &floor4 "!${config-path}/internal/cli/**"]
+          deny:
+            - {pkg: github.com/gpurun/gpurun/internal/cli, desc: it is on floor 4}
+        floor-3:
+          files: ["!$test", *top, *floor4, &floor3 "!${config-path}/internal/{launch,status,slurm,clean,doctor}/**"]
+          deny:
+            - {pkg: github.com/gpurun/gpurun/internal/launch, desc: it is on floor 3}
+            - {pkg: github.com/gpurun/gpurun/internal/status, desc: it is on floor 3}
+            - {pkg: github.com/gpurun/gpurun/internal/slurm, desc: it is on floor 3}
+            - {pkg: github.com/gpurun/gpurun/internal/clean, desc: it is on floor 3}
+            - {pkg: github.com/gpurun/gpurun/internal/doctor, desc: it is on floor 3}
+        floor-2:
+          files: ["!$test", *top, *floor4, *floor3, &floor2 "!${config-path}/{internal/monitor,internal/report,placement/machine}/**"]
+          deny:
+            - {pkg: github.com/gpurun/gpurun/internal/monitor, desc: it is on floor 2}
+            - {pkg: github.com/gpurun/gpurun/internal/report, desc: it is on floor 2}
+            - {pkg: github.com/gpurun/gpurun/placement/machine, desc: it is on floor 2}
+        floor-1:
+          files: ["!$test", *top, *floor4, *floor3, *floor2, "!${config-path}/{supervisor,cleanup,internal/ledger,internal/driver}/*.go"]
+          deny:
+            - {pkg: github.com/gpurun/gpurun/supervisor$, desc: it is on floor 1}
+            - {pkg: github.com/gpurun/gpurun/cleanup, desc: it is on floor 1}
+            - {pkg: github.com/gpurun/gpurun/internal/ledger, desc: it is on floor 1}
+            - {pkg: github.com/gpurun/gpurun/internal/driver, desc: it is on floor 1}
+        nvml:
+          files: ["!${config-path}/internal/driver/**"]
+          deny:
+            - {pkg: github.com/NVIDIA/go-nvml, desc: only internal/driver talks to the driver}
     errcheck:
       # Closing something that was only read, and printing, cannot be acted on.
       exclude-functions:
