@@ -17,7 +17,7 @@ export RAPID_SEED ?= 1
 SOAK_JOBS ?= 7000
 SOAK_SEED ?= 1
 
-.PHONY: build sim demo test test-slurm soak bench lint clean
+.PHONY: build sim demo test cover test-slurm soak bench lint clean
 
 build:
 	@go build -trimpath -tags $(TAGS) -ldflags '$(LINK)' -o $(OUT) ./cmd/gpurun
@@ -32,6 +32,11 @@ demo: build sim
 test:
 	$(GO_TEST) -race -tags $(TAGS) -parallel 8 ./...
 
+# bin/cover.out is for `go tool cover -html`.
+cover:
+	@mkdir -p bin
+	go run ./test/cover bin/cover.out $(GO_TEST) -vet=off -tags $(TAGS) -parallel 8 ./...
+
 test-slurm:
 	$(GO_TEST) -tags $(TAGS),slurm -parallel 4 ./test/slurm
 
@@ -44,6 +49,8 @@ bench:
 lint:
 	go vet -tags $(TAGS),slurm,soak,bench ./...
 	golangci-lint run
+	@# The linter never sees `import "C"`, which cgo has rewritten by then.
+	@! go list -f '{{if .CgoFiles}}{{.ImportPath}}: C belongs in internal/sys{{end}}' ./... | grep -v /internal/sys/
 
 clean:
 	rm -rf bin dist
