@@ -12,6 +12,13 @@ import (
 	"github.com/gpurun/gpurun/internal/sys/proc"
 )
 
+const (
+	// leastKillWait is what SIGKILL gets to work, even if the wait is cut short.
+	leastKillWait = time.Second
+	// maxStopRounds bounds the chase of a tree that forks while it is stopped.
+	maxStopRounds = 100
+)
+
 // An Ending ends processes that are not the caller's descendants, along with
 // their own descendants. It never touches the caller or its ancestors.
 type Ending struct {
@@ -28,63 +35,93 @@ type Ending struct {
 // Run returns all the processes that it signalled, and those that still live.
 // Cancelling ctx cuts the waits short.
 func (e Ending) Run(ctx context.Context) (signalled []Holder, survivors []ProcessID) {
-	own := map[int]bool{}
-	for p := range proc.Lineage(os.Getpid()) {
-		own[p.PID] = true
-	}
-	skip := func(p proc.Stat) bool { return own[p.PID] || e.Spare != nil && e.Spare(p.ID) }
-	targets := map[ProcessID]bool{}
-	// gather returns the live targets, and those among them that are new.
-	gather := func(found []ProcessID) (alive, fresh []proc.Stat) {
-		roots := maps.Clone(targets)
-		for _, id := range found {
-			roots[id] = true
-		}
-		alive = slices.DeleteFunc(proc.Living(slices.Collect(maps.Keys(roots))), func(p proc.Stat) bool { return own[p.PID] })
-		alive = append(alive, proc.Descendants(alive, skip)...)
-		for _, p := range alive {
-			if !targets[p.ID] {
-				targets[p.ID] = true
-				fresh = append(fresh, p)
-				signalled = append(signalled, describe(p))
-			}
-		}
-		return alive, fresh
-	}
-
-	alive, _ := gather(e.Find())
+	t := newTargets(e.Spare)
+	alive, _ := t.update(e.Find())
 	if len(alive) == 0 {
 		return nil, nil
 	}
 	if e.Grace > 0 {
 		signalAll(alive, unix.SIGTERM, unix.SIGCONT)
+		e.awaitGrace(ctx, t)
 	}
-	for end := time.Now().Add(e.Grace); len(alive) > 0 && time.Now().Before(end) && ctx.Err() == nil; alive, _ = gather(nil) {
-		time.Sleep(10 * time.Millisecond)
+	for _, p := range e.kill(ctx, t) {
+		survivors = append(survivors, p.ID)
 	}
+	signalled = slices.SortedFunc(maps.Values(t.found), func(a, b Holder) int { return a.ID.PID - b.ID.PID })
+	return signalled, survivors
+}
 
+func (e Ending) awaitGrace(ctx context.Context, t targets) {
+	deadline := time.Now().Add(e.Grace)
+	for time.Now().Before(deadline) && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+		alive, _ := t.update(nil)
+		if len(alive) == 0 {
+			return
+		}
+	}
+}
+
+func (e Ending) kill(ctx context.Context, t targets) (survivors []proc.Stat) {
 	began := time.Now()
 	for {
-		alive, _ = gather(e.Find())
-		late := time.Since(began) > max(e.Timeout, time.Second) || ctx.Err() != nil && time.Since(began) > time.Second
-		if len(alive) == 0 || late {
-			break
+		alive, _ := t.update(e.Find())
+		timeout := max(e.Timeout, leastKillWait)
+		if ctx.Err() != nil {
+			timeout = leastKillWait
+		}
+		if len(alive) == 0 || time.Since(began) > timeout {
+			return alive
 		}
 		// Killing a parent orphans its children, and nobody here adopts them. So
 		// stop the tree until it has no new member, and only then kill it.
 		fresh := alive
-		for round := 0; len(fresh) > 0 && round < 100; round++ {
+		for round := 0; len(fresh) > 0 && round < maxStopRounds; round++ {
 			signalAll(fresh, unix.SIGSTOP)
-			alive, fresh = gather(nil)
+			alive, fresh = t.update(nil)
 		}
 		signalAll(alive, unix.SIGKILL)
 		time.Sleep(min(200*time.Millisecond, 2*time.Millisecond+time.Since(began)/4))
 	}
-	for _, p := range alive {
-		survivors = append(survivors, p.ID)
+}
+
+// targets are the processes that an Ending has found so far.
+type targets struct {
+	found   map[ProcessID]Holder
+	lineage map[int]bool // the PIDs of the caller and its ancestors
+	spare   func(ProcessID) bool
+}
+
+func newTargets(spare func(ProcessID) bool) targets {
+	t := targets{found: map[ProcessID]Holder{}, lineage: map[int]bool{}, spare: spare}
+	if spare == nil {
+		t.spare = func(ProcessID) bool { return false }
 	}
-	slices.SortFunc(signalled, func(a, b Holder) int { return a.ID.PID - b.ID.PID })
-	return signalled, survivors
+	for p := range proc.Lineage(os.Getpid()) {
+		t.lineage[p.PID] = true
+	}
+	return t
+}
+
+// update adds some processes, and the descendants of all. It returns the targets
+// that live, and those among them that are new.
+func (t targets) update(more []ProcessID) (alive, fresh []proc.Stat) {
+	roots := map[ProcessID]bool{}
+	for _, id := range slices.AppendSeq(slices.Clone(more), maps.Keys(t.found)) {
+		if !t.lineage[id.PID] {
+			roots[id] = true
+		}
+	}
+	alive = proc.Living(slices.Collect(maps.Keys(roots)))
+	skip := func(p proc.Stat) bool { return t.lineage[p.PID] || t.spare(p.ID) }
+	alive = append(alive, proc.Descendants(alive, skip)...)
+	for _, p := range alive {
+		if _, known := t.found[p.ID]; !known {
+			t.found[p.ID] = describe(p)
+			fresh = append(fresh, p)
+		}
+	}
+	return alive, fresh
 }
 
 func signalAll(processes []proc.Stat, signals ...unix.Signal) {

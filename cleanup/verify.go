@@ -11,9 +11,9 @@ import (
 const (
 	// briefWait is for memory that is more likely another user's.
 	briefWait = 3 * time.Second
-	// leastPatience is what the driver gets to answer, however short the timeout.
-	leastPatience = 2 * time.Second
-	maxFailures   = 3
+	// leastReadTimeout is what the driver gets to answer, however short the timeout.
+	leastReadTimeout = 2 * time.Second
+	maxFailures      = 3
 )
 
 // Verify polls until the job's memory is back, or waiting longer cannot help,
@@ -30,23 +30,23 @@ func (c Check) poll(ctx context.Context, timeout time.Duration, read func(contex
 	failures := 0
 	var v Verdict
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		bounded, cancel := context.WithTimeout(ctx, max(leastPatience, timeout-time.Since(began)))
+		bounded, cancel := context.WithTimeout(ctx, max(leastReadTimeout, timeout-time.Since(began)))
 		snapshot, err := read(bounded)
 		cancel()
 		switch {
 		case errors.Is(ctx.Err(), context.Canceled) && err != nil:
 			return c.interrupted(v)
 		case err != nil:
-			v = c.blind(err.Error())
-			if failures++; failures < maxFailures {
+			v = c.withoutDriver(err.Error())
+			failures++
+			if failures < maxFailures {
 				v.wait = toDeadline
 			}
 		default:
 			v = c.judge(snapshot)
 		}
 
-		limit := map[wait]time.Duration{briefly: min(timeout, briefWait), toDeadline: timeout}[v.wait]
-		left := limit - time.Since(began)
+		left := v.wait.limit(timeout) - time.Since(began)
 		if left <= 0 {
 			return v
 		}
@@ -58,15 +58,26 @@ func (c Check) poll(ctx context.Context, timeout time.Duration, read func(contex
 	}
 }
 
-// blind is the verdict without the driver's word.
-func (c Check) blind(why string) Verdict {
+func (w wait) limit(timeout time.Duration) time.Duration {
+	switch w {
+	case toDeadline:
+		return timeout
+	case briefly:
+		return min(timeout, briefWait)
+	}
+	return 0
+}
+
+// withoutDriver is the verdict when there is no snapshot.
+func (c Check) withoutDriver(why string) Verdict {
 	v := Verdict{Outcome: Unverified, Reasons: []string{why}}
 	c.judgeSurvivors(&v, nil)
 	return v
 }
 
 func (c Check) interrupted(last Verdict) Verdict {
-	v := c.blind("the wait was interrupted")
-	v.Reasons, v.After = append(v.Reasons, last.Reasons...), last.After
+	v := c.withoutDriver("the wait was interrupted")
+	v.Reasons = append(v.Reasons, last.Reasons...)
+	v.After = last.After
 	return v
 }

@@ -1,7 +1,3 @@
-// Package driver reads the NVIDIA driver. It is the only importer of go-nvml.
-//
-// NVML can hang, crash or exit the process, so only the probe loads it: a child
-// that answers with snapshots, and that can be abandoned.
 package driver
 
 import (
@@ -13,79 +9,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/spawn"
 	"github.com/gpurun/gpurun/internal/sys/wire"
 	"github.com/gpurun/gpurun/placement"
 )
-
-// A Depth is how much a query asks about each GPU.
-type Depth int
-
-// The depths.
-const (
-	// Normal is all that placement needs.
-	Normal Depth = iota
-	// Brief leaves out names, compute modes and health, and cannot tell whether a
-	// card is idle.
-	Brief
-	// Health is only what Brief leaves out.
-	Health
-	// Use asks only about memory and processes. Outside Focus, a list is read
-	// again only if the card's memory has changed.
-	Use
-	// Sample is Use, with the utilisation of Focus.
-	Sample
-	// Full skips nothing.
-	Full
-)
-
-// A Query says what to read.
-type Query struct {
-	Depth Depth
-	// Focus are UUIDs. If it is set, other GPUs are waited for only briefly.
-	Focus []string `json:",omitempty"`
-	// Only, if not nil, are the indices of the only cards to touch.
-	Only []int
-	// Links asks for the topology among these UUIDs.
-	Links []string `json:",omitempty"`
-}
-
-// A Reading is a snapshot, and what the probe knows of the driver.
-type Reading struct {
-	placement.Snapshot
-	// Finished is when the probe had it, on a clock that all processes share.
-	Finished time.Duration
-	Version  string `json:",omitempty"` // read in containers, and at depth Full
-	// Unlisted says why no process list can be read, if that is so.
-	Unlisted string `json:",omitempty"`
-	// Unsized means that this driver is known to give no figure for a process.
-	Unsized bool `json:",omitempty"`
-}
-
-// Age returns how long ago the reading was finished.
-func (r Reading) Age() time.Duration { return proc.Uptime() - r.Finished }
-
-// An Error is a failure of the driver as a whole.
-type Error struct {
-	Cause, Hint string
-	// Absent means that the machine has no NVIDIA driver, and not a broken one.
-	Absent bool
-}
-
-func (e *Error) Error() string { return e.Cause }
-
-type request struct {
-	Serial   int
-	Query    Query
-	Patience time.Duration
-}
-
-type reply struct {
-	Serial  int
-	Reading Reading
-	Error   *Error `json:",omitempty"`
-}
 
 // A Client talks to a probe, which it starts when needed. It is for one
 // goroutine at a time.
@@ -93,10 +20,10 @@ type Client struct {
 	// Timeout bounds each query.
 	Timeout time.Duration
 
-	probe  *spawn.Helper
-	conn   wire.Conn[request, reply]
-	serial int
-	ending []*spawn.Helper
+	probe    *spawn.Helper
+	conn     wire.Conn[request, reply]
+	serial   int
+	unreaped []*spawn.Helper
 }
 
 // Start lets the driver start up while the caller does something else.
@@ -108,7 +35,8 @@ func (c *Client) Start() error {
 	if err != nil {
 		return err
 	}
-	c.probe, c.conn = probe, wire.Conn[request, reply]{FD: probe.Socket}
+	c.probe = probe
+	c.conn = wire.Conn[request, reply]{FD: probe.Socket}
 	return nil
 }
 
@@ -123,23 +51,26 @@ func (c *Client) Read(ctx context.Context, q Query) (Reading, error) {
 	if err := c.Start(); err != nil {
 		return Reading{}, err
 	}
-	patience := c.Timeout
+	timeout := c.Timeout
 	if deadline, ok := ctx.Deadline(); ok {
-		patience = min(patience, time.Until(deadline))
+		timeout = min(timeout, time.Until(deadline))
 	}
 	c.serial++
 	// The probe answers a little early, with those GPUs that have.
-	c.conn.Offer(request{Serial: c.serial, Query: q, Patience: patience * 9 / 10})
+	c.conn.Offer(request{Serial: c.serial, Query: q, Timeout: timeout * 9 / 10})
+	return c.awaitReply(ctx, timeout)
+}
 
+func (c *Client) awaitReply(ctx context.Context, timeout time.Duration) (Reading, error) {
 	// The time left is counted in slices, so that a suspension uses up only one.
 	const slice = 50 * time.Millisecond
-	for left := patience; left > 0 && !errors.Is(ctx.Err(), context.Canceled); {
+	for left := timeout; left > 0 && !cancelled(ctx); {
 		r, err := c.conn.Receive(time.Now().Add(min(left, slice)))
 		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			left -= slice
 		case err != nil:
-			return Reading{}, c.crashed()
+			return Reading{}, c.explainCrash()
 		case r.Serial != c.serial: // the answer to an abandoned query
 		case r.Error != nil:
 			c.Stop()
@@ -148,7 +79,7 @@ func (c *Client) Read(ctx context.Context, q Query) (Reading, error) {
 			return r.Reading, nil
 		}
 	}
-	if errors.Is(ctx.Err(), context.Canceled) {
+	if cancelled(ctx) {
 		return Reading{}, ctx.Err()
 	}
 	return Reading{}, &Error{
@@ -157,15 +88,20 @@ func (c *Client) Read(ctx context.Context, q Query) (Reading, error) {
 	}
 }
 
-func (c *Client) crashed() error {
-	// Status 2 is the Go runtime's, after a fault in C.
+func cancelled(ctx context.Context) bool { return errors.Is(ctx.Err(), context.Canceled) }
+
+func (c *Client) explainCrash() error {
+	// The Go runtime exits with this after a fault in C.
+	const runtimeFailure = 2
+	status, reaped := c.probe.Wait(time.Second)
+	c.Stop()
 	how := "failed"
-	if status, ok := c.probe.Wait(time.Second); ok && status.Signaled() {
+	switch {
+	case reaped && status.Signaled():
 		how = "was killed by " + unix.SignalName(status.Signal())
-	} else if ok && status.ExitStatus() != 2 {
+	case reaped && status.ExitStatus() != runtimeFailure:
 		how = fmt.Sprintf("exited with status %d", status.ExitStatus())
 	}
-	c.Stop()
 	return &Error{Cause: "the NVIDIA library crashed: the process that reads it " + how, Hint: "see whether nvidia-smi works"}
 }
 
@@ -176,7 +112,7 @@ func (c *Client) Stop() {
 	}
 	c.probe.Signal(unix.SIGKILL)
 	_ = unix.Close(c.conn.FD)
-	c.ending = append(c.ending, c.probe)
+	c.unreaped = append(c.unreaped, c.probe)
 	c.probe = nil
 }
 
@@ -184,8 +120,8 @@ func (c *Client) Stop() {
 func (c *Client) Close() {
 	c.Stop()
 	deadline := time.Now().Add(time.Second)
-	for _, probe := range c.ending {
+	for _, probe := range c.unreaped {
 		probe.Wait(time.Until(deadline))
 	}
-	c.ending = nil
+	c.unreaped = nil
 }

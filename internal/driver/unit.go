@@ -1,0 +1,155 @@
+package driver
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gpurun/gpurun/placement"
+)
+
+// A unit is what a job can be given: a whole card, or a MIG instance.
+type unit struct {
+	lib          *library
+	device, card nvml.Device   // the same, except for an instance
+	identity     placement.GPU // never changes
+
+	// These belong to whoever has locked the card.
+	name      string
+	numa      bool
+	askedNUMA bool
+	last      placement.GPU
+}
+
+func (u *unit) read(depth Depth, inFocus bool) placement.GPU {
+	g := u.identity
+	if depth == Sample && !inFocus {
+		u.readChanges(&g)
+	} else {
+		u.readUse(&g, depth)
+		g.Utilization = u.utilization(g, depth)
+	}
+	if depth != Sample && g.Fault == "" {
+		u.readHealth(&g)
+	}
+	if depth == Full {
+		g.Minor = u.minor()
+	}
+	// That the memory is a NUMA node matters only if some of it has no owner.
+	if depth == Full || unlisted(g) >= trace {
+		u.askNUMA()
+	}
+	g.Name, g.NUMA = u.name, u.numa
+	u.last = g
+	return g
+}
+
+// readChanges reads the memory, and the processes only if that has changed.
+func (u *unit) readChanges(g *placement.GPU) {
+	u.readMemory(g)
+	unchanged := g.Used == u.last.Used && u.last.Listed && !g.Unified
+	switch {
+	case unchanged:
+		g.Processes, g.Listed = u.last.Processes, true
+	case !empty(*g):
+		u.readProcesses(g, Sample)
+	}
+}
+
+// readUse reads memory and processes so that they agree. A job that allocated
+// between the two would otherwise be counted twice, or not at all.
+func (u *unit) readUse(g *placement.GPU, depth Depth) {
+	u.readMemory(g)
+	for range 3 {
+		u.readProcesses(g, depth)
+		rest := unlisted(*g)
+		agree := rest >= 0 && rest < trace
+		if agree || g.Fault != "" || g.Unified {
+			return
+		}
+		before := g.Used
+		u.readMemory(g)
+		if g.Used == before || g.Used == unknown {
+			return
+		}
+	}
+	// It will not hold still, so lean to the side of less free.
+	excess := min(max(0, -unlisted(*g)), g.Free)
+	g.Used += excess
+	g.Free -= excess
+}
+
+func (u *unit) utilization(g placement.GPU, depth Depth) int {
+	nothingRuns := empty(g) && len(g.Processes) == 0
+	if nothingRuns && depth != Full {
+		return 0
+	}
+	if g.MIG != nil || !u.lib.has("nvmlDeviceGetUtilizationRates") {
+		return unknown
+	}
+	rates, ret := u.device.GetUtilizationRates()
+	if ret != nvml.SUCCESS || rates.Gpu > 100 {
+		return unknown
+	}
+	return int(rates.Gpu)
+}
+
+func (u *unit) minor() int {
+	if !u.lib.has("nvmlDeviceGetMinorNumber") {
+		return unknown
+	}
+	minor, ret := u.card.GetMinorNumber()
+	if ret != nvml.SUCCESS {
+		return unknown
+	}
+	return minor
+}
+
+func (u *unit) readHealth(g *placement.GPU) {
+	if u.name == "" && u.lib.has("nvmlDeviceGetName") {
+		u.name, _ = u.device.GetName()
+	}
+	mode := u.computeMode()
+	// Under MPS the exclusive mode binds the server, and not its clients.
+	g.OneProcess = mode == nvml.COMPUTEMODE_EXCLUSIVE_PROCESS && !u.lib.sawMPS.Load()
+	switch {
+	case u.needsReset():
+		g.Fault = placement.NeedsReset
+	case mode == nvml.COMPUTEMODE_PROHIBITED:
+		g.Fault = placement.NoCompute
+	case strings.HasSuffix(u.name, "DGX Display"):
+		g.Fault = "only drives the display"
+	}
+}
+
+func (u *unit) computeMode() nvml.ComputeMode {
+	if u.identity.MIG != nil || !u.lib.has("nvmlDeviceGetComputeMode") {
+		return nvml.COMPUTEMODE_DEFAULT
+	}
+	mode, ret := u.device.GetComputeMode()
+	if ret != nvml.SUCCESS {
+		return nvml.COMPUTEMODE_DEFAULT
+	}
+	return mode
+}
+
+// needsReset reads the card's recovery action.
+func (u *unit) needsReset() bool {
+	const (
+		recoveryActionField = 230
+		noAction            = 0
+		// The IMEX daemon has died. Only allocations across nodes fail.
+		restartIMEX = 5
+	)
+	if !u.lib.has("nvmlDeviceGetFieldValues") {
+		return false
+	}
+	fields := []nvml.FieldValue{{FieldId: recoveryActionField}}
+	ret := u.card.GetFieldValues(fields)
+	if ret != nvml.SUCCESS || nvml.Return(fields[0].NvmlReturn) != nvml.SUCCESS {
+		return false
+	}
+	action := binary.NativeEndian.Uint32(fields[0].Value[:])
+	return action != noAction && action != restartIMEX
+}
