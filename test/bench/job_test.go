@@ -5,7 +5,6 @@ package bench
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -14,36 +13,6 @@ import (
 
 	"github.com/gpurun/gpurun/test/rig"
 )
-
-func BenchmarkLaunch(b *testing.B) {
-	for _, c := range []struct {
-		name, gpus string
-		beside     int
-	}{
-		{"8-idle", cards(8), 0},
-		{"8-busy", costs + strings.Repeat("gpu Card util=50\nprocess pid=1 memory=9G\n", 8), 0},
-		{"64-idle", cards(64), 0},
-		{"8-idle-beside-10000", cards(8), 10_000},
-	} {
-		b.Run(c.name, func(b *testing.B) {
-			m := machine(b, c.gpus)
-			crowd(m, c.beside, "")
-			ms := race(m, 101, []string{"floor", "true"}, []string{"gpurun", "true"})
-			b.ReportMetric(ms[0], "floor-ms")
-			b.ReportMetric(ms[1], "gpurun-ms")
-			b.ReportMetric(ms[1]/ms[0], "x-floor")
-		})
-	}
-	b.Run("others", func(b *testing.B) {
-		m := machine(b, cards(8)).WithPython("pynvml")
-		m.Need("tini")
-		ms := race(m, 31, []string{"floor", "true"}, []string{"gpurun", "true"}, []string{"tini", "-s", "true"},
-			[]string{"python3", rig.Root + "/testdata/jobs/picker.py", "true"})
-		for i, name := range []string{"floor", "gpurun", "tini", "python"} {
-			b.ReportMetric(ms[i], name+"-ms")
-		}
-	})
-}
 
 // The yardstick is one kill of the process group, until all are reaped.
 func BenchmarkEnding(b *testing.B) {

@@ -8,11 +8,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/test/rig"
@@ -36,10 +39,15 @@ func median(times []time.Duration) float64 {
 	return float64(slices.Sorted(slices.Values(times))[len(times)/2]) / float64(time.Millisecond)
 }
 
+// A timing has the medians of a command, in milliseconds. cpu includes the
+// processes that it waited for.
+type timing struct{ wall, cpu float64 }
+
 // race times commands in turns, so that noise falls on all alike. No shell is
 // between the clock and a command.
-func race(m *rig.Machine, rounds int, commands ...[]string) (medians []float64) {
-	times := make([][]time.Duration, len(commands))
+func race(m *rig.Machine, rounds int, commands ...[]string) (timings []timing) {
+	wall := make([][]time.Duration, len(commands))
+	cpu := make([][]time.Duration, len(commands))
 	for i, words := range commands {
 		commands[i][0] = strings.TrimSpace(m.Run("sh -c 'command -v " + words[0] + "'").Exits(0).Stdout)
 	}
@@ -49,13 +57,32 @@ func race(m *rig.Machine, rounds int, commands ...[]string) (medians []float64) 
 			cmd.Path, cmd.Args = words[0], words
 			began := time.Now()
 			rig.Must(m.T, cmd.Run())
-			times[i] = append(times[i], time.Since(began))
+			wall[i] = append(wall[i], time.Since(began))
+			cpu[i] = append(cpu[i], cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())
 		}
 	}
-	for _, t := range times {
-		medians = append(medians, median(t))
+	for i := range commands {
+		timings = append(timings, timing{median(wall[i]), median(cpu[i])})
 	}
-	return medians
+	return timings
+}
+
+// useOneCore confines the calling goroutine, and the processes that it starts, to
+// one core until the benchmark ends.
+func useOneCore(b *testing.B) {
+	runtime.LockOSThread()
+	var all, one unix.CPUSet
+	rig.Must(b, unix.SchedGetaffinity(0, &all))
+	for core := 0; one.Count() == 0; core++ {
+		if all.IsSet(core) {
+			one.Set(core)
+		}
+	}
+	rig.Must(b, unix.SchedSetaffinity(0, &one))
+	b.Cleanup(func() {
+		rig.Must(b, unix.SchedSetaffinity(0, &all))
+		runtime.UnlockOSThread()
+	})
 }
 
 // crowd starts n sleeping processes beside whatever is measured.

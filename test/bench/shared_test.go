@@ -66,7 +66,7 @@ func BenchmarkStatus(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			m := machine(b, cards(7)+"gpu Card used=9G")
 			crowd(m, 10_000, steps)
-			b.ReportMetric(race(m, 9, []string{"gpurun", "status"})[0], "ms")
+			b.ReportMetric(race(m, 9, []string{"gpurun", "status"})[0].wall, "ms")
 		})
 	}
 }
@@ -80,9 +80,9 @@ func BenchmarkHooks(b *testing.B) {
 			m.Write("slurm.conf", "")
 			m = m.With("SLURM_CONF="+m.Path("slurm.conf"), "SLURM_JOB_ID=7", fmt.Sprint("SLURM_JOB_UID=", uid), "SLURM_JOB_GPUS=1")
 			m.Run("gpurun slurm epilog --dry-run").Says(": clean")
-			ms := race(m, 15, []string{"gpurun", "slurm", "prolog"}, []string{"gpurun", "slurm", "epilog", "--dry-run"})
-			b.ReportMetric(ms[0], "prolog-ms")
-			b.ReportMetric(ms[1], "epilog-ms")
+			timings := race(m, 15, []string{"gpurun", "slurm", "prolog"}, []string{"gpurun", "slurm", "epilog", "--dry-run"})
+			b.ReportMetric(timings[0].wall, "prolog-ms")
+			b.ReportMetric(timings[1].wall, "epilog-ms")
 		})
 	}
 }
