@@ -240,7 +240,16 @@ func FuzzLists(f *testing.F) {
 	gpus := cards(4)
 	gpus[3].MIG, gpus[3].UUID = &MIG{CardUUID: gpus[3].UUID, GPUInstance: 1}, "MIG-b"
 	f.Fuzz(func(t *testing.T, value string) {
+		// CUDA keeps the entries before the first bad one, whatever follows.
+		if seen := Visible(gpus, "2,9,"+value); len(seen) != 1 || seen[0].Index != 2 {
+			t.Fatalf("CUDA would see only GPU 2, not %v", UUIDs(seen))
+		}
 		selected, err := Select(gpus, value)
+		for _, g := range selected {
+			if again, _ := Select(gpus, g.UUID); !slices.Equal(UUIDs(again), []string{g.UUID}) {
+				t.Fatalf("%s selects %v", g.UUID, UUIDs(again))
+			}
+		}
 		if (err == nil) != (len(selected) > 0) {
 			t.Fatalf("%v, %v", selected, err)
 		}

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"encoding/json"
+	"fmt"
 	"testing"
 
 	"github.com/gpurun/gpurun/placement"
@@ -13,6 +15,12 @@ func FuzzRecord(f *testing.F) {
 	f.Add(`{"version":1,"id":"a","gpus":[{"reserved_bytes":-1}]}`)
 	snapshot := placement.Snapshot{GPUs: []placement.GPU{{UUID: "GPU-a", Total: 1 << 34, Free: 1 << 34}}}
 	f.Fuzz(func(t *testing.T, content string) {
+		// Nor may an unknown field, whatever it holds, spoil a good record.
+		unknown, _ := json.Marshal(content)
+		good, ok := parseRecord(fmt.Appendf(nil, `{"version":1,"id":"a","later":%s,"gpus":[{"reserved_bytes":7}]}`, unknown))
+		if !ok || good.Shares[0].Reserved != 7 {
+			t.Fatalf("%+v, %t", good, ok)
+		}
 		r, ok := parseRecord([]byte(content))
 		if !ok {
 			return

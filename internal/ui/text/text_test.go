@@ -60,9 +60,15 @@ func TestDurations(t *testing.T) {
 
 func FuzzUnits(f *testing.F) {
 	for _, seed := range []string{"6.5 GiB", "50%", "6,5G", "1d2h", ".", "1d0"} {
-		f.Add(seed)
+		f.Add(seed, uint16(90))
 	}
-	f.Fuzz(func(t *testing.T, s string) {
+	f.Fuzz(func(t *testing.T, s string, n uint16) {
+		if got, _, err := ParseSize(fmt.Sprint(n, "M")); err != nil || got != int64(n)*MiB {
+			t.Fatalf("%dM: %d, %v", n, got, err)
+		}
+		if got, err := ParseDuration(fmt.Sprint(n)); err != nil || got != time.Duration(n)*time.Second {
+			t.Fatalf("%d seconds: %v, %v", n, got, err)
+		}
 		bytes, fraction, _ := ParseSize(s)
 		d, _ := ParseDuration(s)
 		if bytes < 0 || bytes > 1<<50 || !(fraction >= 0 && fraction <= 1) || d < 0 {
@@ -72,13 +78,23 @@ func FuzzUnits(f *testing.F) {
 }
 
 func FuzzCut(f *testing.F) {
-	for _, seed := range []string{"\x1b[2J", "訓練🙂訓練🙂", "\xff\u009b\u202e", "e\u0301\n"} {
+	for _, seed := range []string{"\x1b[2J", "訓練🙂訓練🙂", "\xff\u009b\u202e", "e\u0301\n", "fits"} {
 		f.Add(seed, uint8(7))
 	}
 	f.Fuzz(func(t *testing.T, s string, width uint8) {
 		got := Cut(s, int(width))
 		if !utf8.ValidString(got) || strings.ContainsFunc(got, unicode.IsControl) || Width(got) > int(width) {
 			t.Fatalf("%q in %d columns: %q", s, width, got)
+		}
+		if len(s) > 1000 {
+			return // Cut also bounds the bytes
+		}
+		whole := Safe(s)
+		if Width(whole) <= int(width) && got != whole {
+			t.Fatalf("%q fits in %d columns, but became %q", s, width, got)
+		}
+		if !strings.HasPrefix(whole, strings.TrimRight(got, ".")) {
+			t.Fatalf("%q is not the start of %q", got, whole)
 		}
 	})
 }
