@@ -22,6 +22,9 @@ hook() {
 put 644 share/man/man1/gpurun.1 packaging/manual.sh docs/reference.md
 put 644 share/doc/gpurun/NOTICES packaging/notices.sh
 put 644 share/doc/gpurun/LICENSE cat LICENSE
+for page in docs/*; do
+	put 644 "share/doc/gpurun/${page#docs/}" cat "$page"
+done
 put 644 share/bash-completion/completions/gpurun "$native" completion bash
 put 644 share/zsh/site-functions/_gpurun "$native" completion zsh
 put 644 share/fish/vendor_completions.d/gpurun.fish "$native" completion fish

@@ -38,6 +38,7 @@ files() {
 		"$1"/share/{doc/gpurun/{LICENSE,NOTICES},gpurun/{check.py,slurm/{prolog,epilog}}} \
 		"$1"/share/{bash-completion/completions/gpurun,fish/vendor_completions.d/gpurun.fish} \
 		"$1/share/zsh/$2/_gpurun" "$1/share/man/man1/gpurun.1${3:-}"
+	find "$repo/docs" -type f -printf "$1/share/doc/gpurun/%f\n"
 }
 
 same() {
