@@ -19,6 +19,7 @@ import (
 	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/slurm"
 	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/slurmconf"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
@@ -238,7 +239,7 @@ func (d *doctor) state() {
 }
 
 func (d *doctor) slurm(gpus []placement.GPU) {
-	conf := slurm.ConfPath()
+	conf := slurmconf.Path()
 	if conf == "" {
 		return
 	}

@@ -78,14 +78,17 @@ func anyText(placeholder string, to *string) *value {
 }
 
 // choice is one of a few words.
-func choice(placeholder string, to *string, choices ...string) *value {
-	v := &value{placeholder: placeholder, choices: choices}
+func choice[T ~string](placeholder string, to *T, choices ...T) *value {
+	v := &value{placeholder: placeholder}
+	for _, word := range choices {
+		v.choices = append(v.choices, string(word))
+	}
 	v.store = func(written string) error {
-		*to = written
-		if written == v.implied || slices.Contains(choices, written) {
+		*to = T(written)
+		if written == v.implied || slices.Contains(v.choices, written) {
 			return nil
 		}
-		return errors.New("write " + strings.Join(choices, " or "))
+		return errors.New("write " + strings.Join(v.choices, " or "))
 	}
 	return v
 }

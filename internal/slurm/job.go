@@ -10,6 +10,8 @@ import (
 	"os"
 	"strconv"
 	"strings"
+
+	"github.com/gpurun/gpurun/internal/sys/slurmjob"
 )
 
 // The hooks, as SLURM_SCRIPT_CONTEXT names them less "_slurmd".
@@ -48,13 +50,13 @@ type Job struct {
 	GPUs, Visible string
 }
 
-// JobFromEnv reads a hook's environment.
-func JobFromEnv() (Job, error) {
+// jobFromEnv reads a hook's environment.
+func jobFromEnv() (Job, error) {
 	j := Job{
 		ID: os.Getenv("SLURM_JOB_ID"), SLUID: os.Getenv("SLURM_JOB_SLUID"), Node: os.Getenv("SLURMD_NODENAME"),
 		GPUs: os.Getenv("SLURM_JOB_GPUS"), Visible: os.Getenv("CUDA_VISIBLE_DEVICES"),
 	}
-	if !isNumber(j.ID) {
+	if !slurmjob.IsNumber(j.ID) {
 		return j, errors.New("SLURM_JOB_ID is not a job's number; this command is for slurmd to run")
 	}
 	uid, err := strconv.ParseUint(os.Getenv("SLURM_JOB_UID"), 10, 32)
@@ -65,4 +67,4 @@ func JobFromEnv() (Job, error) {
 	return j, nil
 }
 
-func isNumber(s string) bool { return s != "" && strings.Trim(s, "0123456789") == "" }
+func (j Job) hasGPUs() bool { return j.GPUs != "" || isUUID(j.Visible) }

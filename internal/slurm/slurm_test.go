@@ -1,6 +1,7 @@
 package slurm
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/slurmjob"
 	"github.com/gpurun/gpurun/placement"
 )
 
@@ -50,7 +52,7 @@ func TestOwnership(t *testing.T) {
 		{"0::/\n", 1000, "SLURM_JOB_ID=7 SLURMD_NODENAME=n2", false},
 		{"0::/\n", 1000, "", false},
 	} {
-		if got := job.owns(evidence{c.uid, cgroupJob(c.cgroups), proc.Environ(strings.ReplaceAll(c.env, " ", "\x00"))}); got != c.want {
+		if got := job.owns(evidence{c.uid, slurmjob.ParseCgroup(c.cgroups), proc.Environ(strings.ReplaceAll(c.env, " ", "\x00"))}); got != c.want {
 			t.Errorf("%+v", c)
 		}
 	}
@@ -79,23 +81,52 @@ func TestMapping(t *testing.T) {
 	}
 	lost := append([]placement.GPU{{Minor: placement.Unknown, Fault: placement.Lost}}, shuffled[1:]...)
 	mig := []placement.GPU{{UUID: "MIG-a", MIG: &placement.MIG{}}, {UUID: "MIG-b", MIG: &placement.MIG{Number: 1}}}
-	const doubt = "in doubt"
+	const (
+		doubt     = "in doubt"
+		typed     = "Name=gpu Type=t4 File=/dev/nvidia[0-1]\nName=gpu Type=a100 File=/dev/nvidia[2-3]"
+		confining = "TaskPlugin=task/affinity,task/cgroup"
+		v1Hook    = "6:freezer:/slurm/uid_1000/job_7/step_extern\n"
+		v2Hook    = "0::/system.slice/slurmstepd.scope/job_7/step_extern/slurm\n"
+	)
 	for name, c := range map[string]struct {
-		gpus                  []placement.GPU
-		gres, visible, gpuMap string
-		want                  string
+		gpus                        []placement.GPU
+		gres, visible, gpuMap       string
+		node, conf, cgroup, numbers string
+		want                        string
 	}{
 		"files as written":      {gres: "Name=gpu File=/dev/nvidia3\nName=gpu File=/dev/nvidia[0-2]", want: "GPUs 2,1"},
-		"a subset":              {gres: "Name=gpu File=/dev/nvidia[2-3] # the others are private", want: "GPUs 0,2"},
+		"a subset":              {node: "gpu:2", gres: "Name=gpu File=/dev/nvidia[2-3] # the others are private", want: "GPUs 0,2"},
 		"another node's lines":  {gres: "NodeName=n[2-3] Name=gpu File=/dev/nvidia[2-3]\r\nnodename = x,n[01,1] name=gpu \\\n File=/dev/nvidia[0-3]", want: "GPUs 1,3"},
-		"detected by NVML":      {gres: "AutoDetect=nvml", want: "GPUs 0,1"},
-		"NVML over files":       {gres: "AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-1,3]", want: "GPUs 1,2"},
+		"detected by NVML":      {node: "gpu:a:3(S:0,1),gpu:b,shard:8", gres: "AutoDetect=nvml", want: "GPUs 0,1"},
+		"NVML over files":       {node: "gpu:3", gres: "AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-1,3]", want: "GPUs 1,2"},
 		"detection off here":    {gres: "AutoDetect=nvml\nNodeName=n1 AutoDetect=off Name=gpu File=/dev/nvidia[0-3]", want: "GPUs 1,3"},
 		"detected by file name": {gres: "AutoDetect=nvidia", want: "GPUs 1,3"},
 		"UUIDs from Slurm":      {gres: "AutoDetect=nvidia", visible: "GPU-3,GPU-0", want: "GPUs 3,0"},
 		"the map":               {gres: "AutoDetect=nvml", gpuMap: "GPU-2,GPU-3", want: "GPUs 2,3"},
 		"MIG by UUID":           {gpus: mig, visible: "MIG-b", want: "GPU 0:1"},
 		"another card is lost":  {gpus: lost, gres: "Name=gpu File=/dev/nvidia[0-3]", want: "GPUs 1,3"},
+
+		"types in slurm.conf's order": {node: "gpu:a100:2,gpu:t4:2", gres: typed, want: "GPUs 0,2"},
+		"types in any case":           {node: "gpu:A100:no_consume:2,gpu:T4:2", gres: typed, want: "GPUs 0,2"},
+		"repeats add up":              {node: "gpu:a100:1,gpu:t4:2,gpu:a100", gres: typed, want: "GPUs 0,2"},
+		"surplus files are dropped":   {node: "gpu:t4:1,gpu:a100:2", gres: typed, want: "GPUs 1,0"},
+		"no type takes any":           {gres: typed, want: "GPUs 1,3"},
+		"plain lines come first":      {gres: "NodeName=n1 Name=gpu File=/dev/nvidia[0-1]\nName=gpu File=/dev/nvidia[2-3]", want: "GPUs 0,2"},
+		"detection ignores types":     {node: "gpu:t4:2,gpu:a100:2", gres: "AutoDetect=nvml\n" + typed, want: "GPUs 0,1"},
+		"detection adds files":        {gres: "AutoDetect=nvml\nName=gpu File=/dev/nvidia[0-1,3]", want: "GPUs 0,1"},
+		"one type and no Gres=":       {node: "shard:8", gres: "Name=gpu Type=t4 File=/dev/nvidia[0-3]", want: "GPUs 1,3"},
+		"several files of one card":   {node: "gpu:2", gres: "Name=gpu MultipleFiles=/dev/nvidia3,/dev/dri/card1\nName=gpu File=/dev/nvidia0", want: "GPUs 2,1"},
+		"several types and no Gres=":  {node: "shard:8", gres: typed, want: doubt},
+		"a type with no file":         {node: "gpu:h100:2,gpu:t4:2", gres: typed, want: doubt},
+		"typed and untyped":           {node: "gpu:2,gpu:t4:2", gres: typed, want: doubt},
+		"types and no files":          {gpus: shuffled[1:3], node: "gpu:a100,gpu:t4", want: doubt},
+
+		"confined in the job":        {gpus: shuffled[:2], numbers: "2,3", gres: "AutoDetect=nvml", conf: confining, cgroup: v2Hook, want: "GPUs 0,1"},
+		"confined under version 1":   {gpus: shuffled[:2], numbers: "2,3", gres: "AutoDetect=nvml", cgroup: v1Hook + "5:devices:/slurm/uid_1000/job_7/step_extern", want: "GPUs 0,1"},
+		"confined, a card unmanaged": {gpus: shuffled[1:], numbers: "1", node: "gpu:2", gres: "Name=gpu File=/dev/nvidia[2-3]", conf: confining, cgroup: v2Hook, want: "GPU 2"},
+		"in the job, not confined":   {numbers: "2,3", gres: "AutoDetect=nvml", conf: confining, cgroup: v1Hook, want: "GPUs 2,3"},
+		"not confined, cards gone":   {gpus: shuffled[:2], numbers: "2,3", gres: "AutoDetect=nvml", cgroup: v2Hook, want: doubt},
+		"not in the job, cards gone": {gpus: shuffled[:2], numbers: "2,3", gres: "AutoDetect=nvml", conf: confining, want: doubt},
 
 		"nothing says":         {want: doubt},
 		"MIG by number":        {gpus: mig, gres: "AutoDetect=nvml", want: doubt},
@@ -107,7 +138,8 @@ func TestMapping(t *testing.T) {
 		"an unknown UUID":      {visible: "GPU-9", want: doubt},
 	} {
 		conf := filepath.Join(t.TempDir(), "slurm.conf")
-		write(t, conf, "NodeName=DEFAULT Gres=gpu:a:3(S:0),gpu:b,shard:8\nNodeName=n[1-3]")
+		write(t, conf, "NodeName=DEFAULT Gres="+cmp.Or(c.node, "gpu:4(S:0),shard:8")+"\nNodeName=n[1-3]\n"+c.conf)
+		write(t, filepath.Join(filepath.Dir(conf), "cgroup.conf"), "ConstrainDevices=yes")
 		if c.gres != "" {
 			write(t, filepath.Join(filepath.Dir(conf), "gres.conf"), c.gres)
 		}
@@ -115,26 +147,17 @@ func TestMapping(t *testing.T) {
 			c.gpus = shuffled
 		}
 		gpuMap, _ := ParseMap(c.gpuMap)
-		gpus, err := Job{Node: "n1", GPUs: "0,1", Visible: c.visible}.resolve(c.gpus, gpuMap, conf)
-		if got := placement.Describe(gpus...); err == nil && got != c.want || err != nil && c.want != doubt {
+		hook := Hook{
+			Options: Options{GPUMap: gpuMap}, ConfPath: conf, cgroup: slurmjob.ParseCgroup(c.cgroup),
+			Job: Job{ID: "7", Node: "n1", GPUs: cmp.Or(c.numbers, "0,1"), Visible: c.visible},
+		}
+		gpus, err := hook.resolve(c.gpus)
+		got := doubt
+		if err == nil {
+			got = placement.Describe(gpus...)
+		}
+		if got != c.want {
 			t.Errorf("%s: %s, %v; want %s", name, got, err, c.want)
 		}
 	}
-}
-
-func FuzzParsers(f *testing.F) {
-	for _, seed := range []string{"a,n[1-2,05]x[3]", "n[9-1]", "[0-99999][0-99999]", "A = b \\\nC=\"d\" # e", "0::/slurmstepd.scope/job_7"} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, s string) {
-		if names, _ := expand(s); len(names) > maxNames+len(s) {
-			t.Fatalf("%d names", len(names))
-		}
-		if lines, _ := parseConf(s, func(string) ([]line, error) { return nil, nil }); len(lines) > strings.Count(s, "\n")+1 {
-			t.Fatalf("%d lines", len(lines))
-		}
-		if id := cgroupJob(s); id != "" && !isNumber(id) && !isSLUID(id) {
-			t.Fatalf("job %q", id)
-		}
-	})
 }

@@ -2,6 +2,7 @@ package slurm
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -37,6 +38,9 @@ func (h Hook) Summary(r Report) string {
 	case r.Result != Clean:
 		parts = append(parts, "nothing was killed")
 	}
+	if h.Drains(r.Result) {
+		parts = append(parts, "draining the node")
+	}
 	return strings.Join(parts, "; ")
 }
 
@@ -45,7 +49,7 @@ func (h Hook) Summary(r Report) string {
 func describe(h cleanup.Holder) string {
 	var details []string
 	if len(h.Command) > 0 {
-		details = append(details, text.Cut(h.Command[0][strings.LastIndexByte(h.Command[0], '/')+1:], 32))
+		details = append(details, text.Cut(filepath.Base(h.Command[0]), 32))
 	}
 	if h.User != placement.Unknown {
 		details = append(details, users.Name(h.User))
