@@ -10,7 +10,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
-	"github.com/gpurun/gpurun/internal/slurm"
+	"github.com/gpurun/gpurun/internal/sys/slurmjob"
 	"github.com/gpurun/gpurun/placement"
 )
 
@@ -200,7 +200,7 @@ func (s *settings) complete(in *invocation) {
 
 	if !in.given("gpus") {
 		s.count = 1
-		if slurm.Step() != "" {
+		if slurmjob.Step() != "" {
 			s.count = allGPUs
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/internal/driver"
-	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/slurmconf"
 	"github.com/gpurun/gpurun/internal/sys/slurmjob"
 	"github.com/gpurun/gpurun/placement"
@@ -62,8 +61,7 @@ func NewHook(name string, o Options) (Hook, error) {
 		return Hook{}, errors.New("as a TaskEpilog this would end a job that is still running; make it the Epilog")
 	}
 	job, err := jobFromEnv()
-	own := slurmjob.ParseCgroup(proc.Cgroups(os.Getpid()))
-	return Hook{Options: o, Name: name, Job: job, ConfPath: slurmconf.Path(), cgroup: own}, err
+	return Hook{Options: o, Name: name, Job: job, ConfPath: slurmconf.Path(), cgroup: slurmjob.OwnCgroup()}, err
 }
 
 // limit is the longest that Run takes.

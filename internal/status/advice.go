@@ -11,26 +11,21 @@ import (
 
 // Reclaimable reports whether `gpurun clean` offers to end a holder.
 func Reclaimable(h cleanup.Holder) bool {
-	return h.State == cleanup.Leftover || h.State == cleanup.Suspect || h.State == cleanup.Stopped && !h.Resident
+	switch h.State {
+	case cleanup.Leftover, cleanup.Suspect:
+		return true
+	case cleanup.Stopped:
+		return !h.Resident
+	}
+	return false
 }
 
 // advice explains memory with no owner, and names the command that reclaims.
 func (s Status) advice(user int) (lines []string) {
 	for _, g := range s.GPUs {
-		if g.Ownerless == nil || *g.Ownerless == 0 {
-			continue
+		if g.Ownerless != nil && *g.Ownerless > 0 {
+			lines = append(lines, g.explainOwnerless())
 		}
-		var pinning []string
-		for _, p := range g.Processes {
-			if p.State == cleanup.Suspect || p.State == cleanup.Leftover && p.Used == nil {
-				pinning = append(pinning, strconv.Itoa(p.PID))
-			}
-		}
-		line := fmt.Sprintf("GPU %s: %s has no live owner in sight", g.Label, text.Bytes(*g.Ownerless))
-		if len(pinning) > 0 {
-			line = fmt.Sprintf("GPU %s: %s has no live owner; probably pinned by %s", g.Label, text.Bytes(*g.Ownerless), text.List(pinning, 2))
-		}
-		lines = append(lines, line)
 	}
 	if s.ForeignPIDs {
 		lines = append(lines, "The driver gives the host's PIDs, which mean nothing in this container.")
@@ -45,4 +40,19 @@ func (s Status) advice(user int) (lines []string) {
 		command = "gpurun clean"
 	}
 	return append(lines, fmt.Sprintf("To reclaim the memory of %s of yours, run: %s", text.Count(len(mine), "process", "processes"), command))
+}
+
+func (g GPU) explainOwnerless() string {
+	var pinning []string
+	for _, p := range g.Processes {
+		unlistedLeftover := p.State == cleanup.Leftover && p.Used == nil
+		if p.State == cleanup.Suspect || unlistedLeftover {
+			pinning = append(pinning, strconv.Itoa(p.PID))
+		}
+	}
+	line := fmt.Sprintf("GPU %s: %s has no live owner", g.Label, text.Bytes(*g.Ownerless))
+	if len(pinning) == 0 {
+		return line + " in sight"
+	}
+	return line + "; probably pinned by " + text.List(pinning, 2)
 }

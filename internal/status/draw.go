@@ -3,6 +3,7 @@ package status
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,6 +40,13 @@ const (
 	yellow style = "33"
 	blue   style = "34"
 )
+
+func (s style) and(other style) style {
+	if s == plain {
+		return other
+	}
+	return s + ";" + other
+}
 
 type canvas struct {
 	Screen
@@ -121,30 +129,34 @@ func DrawHolders(screen Screen, holders []cleanup.Holder) string {
 	return c.String()
 }
 
+// holders draws at most maxRows. What gets cut is small, healthy, and someone else's.
 func (c *canvas) holders(all []cleanup.Holder) {
-	// What gets cut is small, healthy, and someone else's.
-	interest := func(h cleanup.Holder) (n int) {
-		for _, yes := range []bool{troubled(h), h.User == c.User} {
-			if n *= 2; yes {
-				n++
-			}
-		}
-		return n
-	}
 	shown := slices.Clone(all)
-	slices.SortStableFunc(shown, func(a, b cleanup.Holder) int { return interest(b) - interest(a) })
+	slices.SortStableFunc(shown, func(a, b cleanup.Holder) int { return cmp.Compare(c.interest(b), c.interest(a)) })
 	shown = shown[:min(len(shown), maxRows)]
-	first := func(h cleanup.Holder) int {
-		if len(h.Uses) == 0 {
-			return 1 << 30
-		}
-		return h.Uses[0].GPU.Index
-	}
 	slices.SortStableFunc(shown, func(a, b cleanup.Holder) int {
-		return cmp.Or(cmp.Compare(first(a), first(b)), cmp.Compare(b.Bytes(), a.Bytes()))
+		return cmp.Or(cmp.Compare(firstCard(a), firstCard(b)), cmp.Compare(b.Bytes(), a.Bytes()))
 	})
 	c.holderRows(shown)
 	c.more(len(all) - len(shown))
+}
+
+func (c *canvas) interest(h cleanup.Holder) (score int) {
+	if troubled(h) {
+		score += 2
+	}
+	if h.User == c.User {
+		score++
+	}
+	return score
+}
+
+// firstCard puts a holder that is on no GPU last.
+func firstCard(h cleanup.Holder) int {
+	if len(h.Uses) == 0 {
+		return math.MaxInt
+	}
+	return h.Uses[0].GPU.Index
 }
 
 func (c *canvas) holderRows(holders []cleanup.Holder) {
@@ -167,7 +179,7 @@ func (c *canvas) holderRows(holders []cleanup.Holder) {
 		}
 		mark, tone := c.mark(h.User)
 		if troubled(h) {
-			tone = style(strings.TrimPrefix(string(tone+";"+red), ";"))
+			tone = tone.and(red)
 		}
 		c.line(tone, fmt.Sprintf(row, mark, text.Pad(cards(h), width), strconv.Itoa(h.ID.PID), text.Pad(user, 10), age, size, h.State, CommandLine(h.Command)))
 	}

@@ -2,7 +2,6 @@
 package status
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -119,26 +118,41 @@ func Gather(snapshot placement.Snapshot, state ledger.State) Status {
 		}
 	}
 	for _, e := range state.Jobs {
-		job := jobOf(e)
-		job.Reserved = new(slices.MaxFunc(e.Shares, func(a, b ledger.Share) int { return cmp.Compare(a.Reserved, b.Reserved) }).Reserved)
-		s.Jobs = append(s.Jobs, job)
+		s.Jobs = append(s.Jobs, runningJob(e))
 	}
 	for _, p := range state.Places(snapshot) {
-		job, r := jobOf(p.Entry), p.Request()
-		if job.Wants = r.String(); !r.Reserve {
-			job.Reserved = new(int64(0))
-		} else if r.Need.Fraction == 0 {
-			job.Reserved = &r.Need.Bytes
-		}
-		s.Queue = append(s.Queue, job)
+		s.Queue = append(s.Queue, queuedJob(p.Entry))
 	}
 	return s
+}
+
+func runningJob(e ledger.Entry) Job {
+	var largest int64
+	for _, share := range e.Shares {
+		largest = max(largest, share.Reserved)
+	}
+	job := jobOf(e)
+	job.Reserved = &largest
+	return job
+}
+
+// queuedJob leaves a reservation in percent unknown, since it depends on the card.
+func queuedJob(e ledger.Entry) Job {
+	job, r := jobOf(e), e.Request()
+	job.Wants = r.String()
+	switch {
+	case !r.Reserve:
+		job.Reserved = new(int64(0))
+	case r.Need.Fraction == 0:
+		job.Reserved = &r.Need.Bytes
+	}
+	return job
 }
 
 func gpuOf(snapshot placement.Snapshot, g placement.GPU, claims []placement.Claim) GPU {
 	out := GPU{
 		Index: g.Index, Label: g.Label(), UUID: g.UUID, Name: g.Name, Problem: nonEmpty(string(g.Fault)),
-		Total: Known(g.Total), Used: Known(g.Used), Free: Known(g.Free), Available: Known(placement.Available(g, claims)),
+		Total: Known(g.Total), Used: Known(g.Used), Free: Known(g.Free), Available: Known(snapshot.Available(g, claims)),
 		Utilization: Known(int64(g.Utilization)), Processes: []Process{}, source: g,
 	}
 	if g.Listed && g.Used != placement.Unknown {
@@ -147,7 +161,8 @@ func gpuOf(snapshot placement.Snapshot, g placement.GPU, claims []placement.Clai
 	out.Exclusive = slices.ContainsFunc(claims, func(c placement.Claim) bool {
 		return c.Exclusive && !c.Abandoned && slices.ContainsFunc(c.Shares, func(s placement.Share) bool { return s.UUID == g.UUID })
 	})
-	if out.Available != nil && (out.Exclusive || g.Fault != "") {
+	closed := out.Exclusive || g.Fault != ""
+	if closed && out.Available != nil {
 		*out.Available = 0
 	}
 	return out
@@ -180,7 +195,9 @@ func jobOf(e ledger.Entry) Job {
 		job.Suspended = job.Suspended || launcher.Stopped()
 		job.Command = nonEmpty(CommandLine(proc.Cmdline(e.Launcher.PID)))
 	}
-	if top, err := proc.ReadStat(e.Note.Top); err == nil && top.Parent == e.Keeper.PID {
+	// The job's own command line is shown once it has one. Its parent proves the PID.
+	top, err := proc.ReadStat(e.Note.Top)
+	if err == nil && top.Parent == e.Keeper.PID {
 		job.Command = nonEmpty(CommandLine(proc.Cmdline(top.PID)))
 	}
 	return job

@@ -188,3 +188,35 @@ func TestDoctorOnANode(t *testing.T) {
 		Prints("lacks PrologEpilogTimeout").Prints("lacks ConstrainDevices").Prints("lacks ProctrackType").Omits("lacks (Prolog=|PrologFlags)")
 	c.admin("env SLURMD_NODENAME=elsewhere gpurun doctor").Prints("cannot be mapped")
 }
+
+// Slurm numbers typed GPUs in the order of Gres=, and not of gres.conf.
+func TestTypedGPUsAreCheckedInSlurmsOrder(t *testing.T) {
+	c := newCluster(t, "--drain --verify-timeout 1", "GpuTypes=t4,a100", "Gres=gpu:a100:2,gpu:t4:2")
+	c.admin("env SLURMD_NODENAME=n1 gpurun doctor").Prints("nvidia-smi's 3,1,2,0 on node n1")
+	// Slurm's own number for the first t4, which is /dev/nvidia0.
+	c.admin("srun -w n1 --gres=gpu:t4:1 printenv SLURM_STEP_GPUS").Exits(0).Prints("^2\n$")
+	c.hookSays(`epilog job \d+ \(root\) GPU 2: clean$`)
+
+	c.Start(c.asUser("simjob alloc-on 3 6G ready up hold"))
+	c.PID("up")
+	c.submit("-w n1 --gres=gpu:a100:1", "touch ran")
+	c.hookSays(`prolog job \d+ \(nobody\) GPU 3: dirty: GPU 3 is held by pid`)
+	equal(t, "the job ran", c.Exists("ran"), false)
+}
+
+func TestAnEpilogRunAsTheJobsUserSparesItsProbe(t *testing.T) {
+	c := newCluster(t, "")
+	id := c.submit("-w n1 --gres=gpu:1", leaky+"\ngpurun slurm epilog --grace 0.3 --drain=unverified; echo status $?")
+	c.jobIs(id, "COMPLETED")
+	want := fmt.Sprintf("gpurun: epilog job %s (nobody) GPU 2: clean; ended pid %d (simjob, nobody, 4 GiB)\nstatus 0\n", id, c.PID("worker"))
+	equal(t, "output", c.Read(id+".log"), want)
+}
+
+func TestATaskEpilogEndsNothingOfALiveJob(t *testing.T) {
+	c := newCluster(t, "")
+	c.Write("task-epilog", "#!/bin/sh\nexec "+rig.Bin+"/gpurun slurm epilog --grace 0.3\n")
+	id := c.submit("-w n1 --gres=gpu:1", leaky+"\nsrun --task-epilog="+c.Path("task-epilog")+" true; kill -0 $(cat worker) && echo alive")
+	c.jobIs(id, "COMPLETED")
+	log := c.Read(id + ".log")
+	equal(t, "refused, in\n"+log, strings.Contains(log, "as a TaskEpilog") && strings.HasSuffix(log, "alive\n"), true)
+}
