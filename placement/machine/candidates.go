@@ -112,20 +112,12 @@ func withModels(gpus []placement.GPU) string {
 	return fmt.Sprintf("%s (%s)", placement.Describe(gpus...), text.Tally(models))
 }
 
-// checkSlurm refuses a Slurm job that has no GPU. Slurm removes the variable from
-// such a job, and may not confine it.
-func checkSlurm() error {
-	value, set := os.LookupEnv(visibleVariable)
-	allocated := set && value != "NoDevFiles"
-	if slurmjob.Step() == "" || allocated {
-		return nil
-	}
-	return &Error{Reason: "no GPU was allocated to this Slurm job", Hint: "ask Slurm for one, with --gres=gpu:1", NoGPU: true}
-}
-
 // visible applies the caller's CUDA_VISIBLE_DEVICES.
 func visible(all []placement.GPU) (Candidates, error) {
 	if err := checkSlurm(); err != nil {
+		return Candidates{}, err
+	}
+	if err := checkLoginGPUs(all); err != nil {
 		return Candidates{}, err
 	}
 	if len(all) == 0 {

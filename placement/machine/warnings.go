@@ -29,7 +29,7 @@ func (m *Machine) warnings(a ledger.Attempt, c Candidates) (list []Warning) {
 		line := fmt.Sprintf("an earlier job of yours left %s behind: %s", text.Count(len(names), "process", "processes"), text.List(names, 3))
 		list = append(list, Warning{Kind: "leftovers", Text: line, Hint: "run 'gpurun clean'"})
 	}
-	return list
+	return append(list, loginWarnings()...)
 }
 
 // isBroken leaves out the faults that an administrator has chosen.
