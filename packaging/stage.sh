@@ -31,5 +31,7 @@ put 644 share/fish/vendor_completions.d/gpurun.fish "$native" completion fish
 put 755 share/gpurun/slurm/prolog hook prolog
 put 755 share/gpurun/slurm/epilog hook epilog
 put 755 share/gpurun/check.py cat test/gpu/check.py
+put 644 share/gpurun/train.py cat test/gpu/train.py
+put 755 share/gpurun/train.sh cat test/gpu/train.sh
 put 644 lib/tmpfiles.d/gpurun.conf cat packaging/tmpfiles.conf
 put 755 bin/gpurun cat "$binary"

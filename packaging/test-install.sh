@@ -35,7 +35,7 @@ expect() {
 # files ROOT ZSH_FOLDER [MANUAL_SUFFIX] lists what every installation has.
 files() {
 	printf '%s\n' "$1"/{bin/gpurun,lib/tmpfiles.d/gpurun.conf} \
-		"$1"/share/{doc/gpurun/{LICENSE,NOTICES},gpurun/{check.py,slurm/{prolog,epilog}}} \
+		"$1"/share/{doc/gpurun/{LICENSE,NOTICES},gpurun/{check.py,train.{py,sh},slurm/{prolog,epilog}}} \
 		"$1"/share/{bash-completion/completions/gpurun,fish/vendor_completions.d/gpurun.fish} \
 		"$1/share/zsh/$2/_gpurun" "$1/share/man/man1/gpurun.1${3:-}"
 	find "$repo/docs" -type f -printf "$1/share/doc/gpurun/%f\n"

@@ -3,7 +3,7 @@
 set -euo pipefail
 
 rm -f "$1"/{bin/gpurun,lib/tmpfiles.d/gpurun.conf} \
-	"$1"/share/{man/man1/gpurun.1,doc/gpurun/{LICENSE,NOTICES},gpurun/{check.py,slurm/{prolog,epilog}}} \
+	"$1"/share/{man/man1/gpurun.1,doc/gpurun/{LICENSE,NOTICES},gpurun/{check.py,train.{py,sh},slurm/{prolog,epilog}}} \
 	"$1"/share/{bash-completion/completions/gpurun,zsh/site-functions/_gpurun,fish/vendor_completions.d/gpurun.fish}
 for page in docs/*; do
 	rm -f "$1/share/doc/gpurun/${page#docs/}"

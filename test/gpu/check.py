@@ -14,6 +14,7 @@ import importlib
 import json
 import os
 import platform
+import re
 import select
 import shutil
 import signal
@@ -34,6 +35,8 @@ START_SECONDS = 300
 END_SECONDS = 90
 # gpurun samples memory at least every 2 s.
 SAMPLED_SECONDS = 3
+# The training is given longer and longer, until its limit falls after its start.
+TRAINING_LIMITS = (30, 90, START_SECONDS)
 MARK = "gpurun-check "
 
 
@@ -182,6 +185,16 @@ def alive(pid: int) -> bool:
         return False
 
 
+def working_in(folder: Path) -> list[int]:
+    """Return the live processes whose current directory is this folder."""
+    pids = []
+    for link in Path("/proc").glob("[0-9]*/cwd"):
+        with contextlib.suppress(OSError):
+            if link.samefile(folder):
+                pids.append(int(link.parent.name))
+    return pids
+
+
 def wait_until(condition: Callable[[], bool], problem: str) -> None:
     deadline = time.monotonic() + END_SECONDS
     while not condition():
@@ -192,10 +205,10 @@ def wait_until(condition: Callable[[], bool], problem: str) -> None:
 class Job:
     """A command that the checks started, and the only kind that they signal."""
 
-    def __init__(self, command: list[str], env: dict[str, str]) -> None:
+    def __init__(self, command: list[str], env: dict[str, str], folder: Path | None = None) -> None:
         self.log = tempfile.TemporaryFile("a+", errors="replace")
         self.process = subprocess.Popen(
-            command, env=env, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log
+            command, env=env, cwd=folder, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.log
         )
         assert self.process.stdin and self.process.stdout
         self.cues, self.lines = self.process.stdin, self.process.stdout
@@ -276,13 +289,16 @@ class Checks:
         require(mib > ALLOCATION_MIB - SLACK_MIB, f"nvidia-smi shows {mib} MiB of the job's {ALLOCATION_MIB}")
         return mib
 
-    def require_ended(self, pid: int) -> None:
-        """Require, with no wait, what gpurun promises when it returns."""
-        require(not alive(pid), f"process {pid} outlived gpurun")
+    def require_freed(self) -> None:
         mib, outcome = self.rise(), self.outcome()
         require(mib < SLACK_MIB, f"nvidia-smi shows {mib} MiB more than before the job")
         require(outcome["memory"] == "freed", f"the verdict is {outcome['memory']}: {outcome['memory_reasons']}")
-        require(pid in [p["pid"] for p in outcome["leftovers"]], f"the report does not list leftover {pid}")
+
+    def require_ended(self, pid: int) -> None:
+        """Require, with no wait, what gpurun promises when it returns."""
+        require(not alive(pid), f"process {pid} outlived gpurun")
+        self.require_freed()
+        require(pid in [p["pid"] for p in self.outcome()["leftovers"]], f"the report does not list leftover {pid}")
 
     def right_card(self, ids: str) -> str:
         checked, full = [], []
@@ -351,6 +367,36 @@ class Checks:
         require(abs(peak // MIB - expected) <= 0.05 * expected, both)
         return both
 
+    def train(self, folder: Path, limit: int, last_step: int, status: int) -> str:
+        """Run train.sh, require that nothing of it is left, and return its log."""
+        options = ["--devices", self.card.uuid, "--min-free", "3G", "--time-limit", str(limit), "--report", str(self.report)]
+        script = ["bash", str(Path(__file__).resolve().with_name("train.sh")), "1", str(last_step)]
+        # This Python's torchrun comes first.
+        env = {**self.env, "PATH": os.path.dirname(sys.executable) + os.pathsep + self.env["PATH"]}
+        self.before = self.card.used()
+        with Job([self.gpurun, *options, "--", *script], env, folder) as job:
+            job.process.wait(limit + END_SECONDS)
+            log = (folder / "train.log").read_text(errors="replace")
+            require(job.wait() == status, f"status {job.wait()}, not {status}: {job.said()} / {log[-300:]}")
+            require(not working_in(folder), f"processes {working_in(folder)} outlived gpurun")
+            self.require_freed()
+        return log
+
+    def checkpoint(self) -> str:
+        folder = self.report.with_name("training")
+        folder.mkdir()
+        for limit in TRAINING_LIMITS:
+            (folder / "checkpoint.pt").unlink(missing_ok=True)
+            log = self.train(folder, limit, last_step=1_000_000, status=124)
+            if "step 10, loss" in log:
+                break
+        saved = re.search(r"^saved (step (\d+) with weights \S+)$", log, re.MULTILINE)
+        if not saved:
+            raise Failure(f"nothing was saved at --time-limit {limit}: {log[-300:]}")
+        log = self.train(folder, START_SECONDS, last_step=int(saved[2]) + 5, status=0)
+        require(f"resumed {saved[1]}\n" in log, f"the second run did not resume {saved[1]}: {log[-300:]}")
+        return f"torchrun saved step {saved[2]} at --time-limit {limit}, and resumed from it"
+
     def descriptors(self) -> str:
         with self.start("hold") as job:
             seen = job.hear()
@@ -392,6 +438,7 @@ class Checks:
             "leaked worker": self.leaked_worker,
             "forked holder": self.forked_holder,
             "kill -9 of gpurun": self.killed_gpurun,
+            "checkpoint and resume": self.checkpoint,
             "peak memory": self.peak,
             "device descriptors": self.descriptors,
             "launch time": self.launch_time,
