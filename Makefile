@@ -17,7 +17,10 @@ export RAPID_SEED ?= 1
 SOAK_JOBS ?= 7000
 SOAK_SEED ?= 1
 
-.PHONY: build sim demo test cover test-slurm soak bench lint clean
+# Where test-recipes installs the programs that it runs.
+RECIPE_TOOLS ?= bin/recipes
+
+.PHONY: build sim demo test cover test-slurm test-recipes soak bench lint clean
 
 build:
 	@go build -trimpath -tags $(TAGS) -ldflags '$(LINK)' -o $(OUT) ./cmd/gpurun
@@ -40,6 +43,12 @@ cover:
 test-slurm:
 	$(GO_TEST) -tags $(TAGS),slurm -parallel 4 ./test/slurm
 
+test-recipes:
+	cmp -s test/recipes/environment.yml $(RECIPE_TOOLS)/environment.yml || \
+		micromamba create -qy -p $(abspath $(RECIPE_TOOLS)) -f test/recipes/environment.yml
+	cp test/recipes/environment.yml $(RECIPE_TOOLS)
+	GPURUN_TEST_PYTHON=$(abspath $(RECIPE_TOOLS))/bin/python $(GO_TEST) -tags $(TAGS),recipes -parallel 3 ./test/recipes
+
 soak:
 	$(GO_TEST) -tags $(TAGS),soak -v -timeout 2h ./test/soak -jobs $(SOAK_JOBS) -seed $(SOAK_SEED)
 
@@ -47,7 +56,7 @@ bench:
 	$(GO_TEST) -tags $(TAGS),bench -timeout 1h -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./test/bench
 
 lint:
-	go vet -tags $(TAGS),slurm,soak,bench ./...
+	go vet -tags $(TAGS),slurm,soak,bench,recipes ./...
 	golangci-lint run
 	@# The linter never sees `import "C"`, which cgo has rewritten by then.
 	@! go list -f '{{if .CgoFiles}}{{.ImportPath}}: C belongs in internal/sys{{end}}' ./... | grep -v /internal/sys/
