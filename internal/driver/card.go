@@ -55,7 +55,7 @@ func (c *card) read(q Query) (gpus []placement.GPU) {
 		c.identified.Store(&units)
 	}
 	for _, u := range c.units() {
-		gpus = append(gpus, u.read(q.Depth, c.inFocus(u, q.Focus)))
+		gpus = append(gpus, u.read(q.Depth, q.Only != nil || c.inFocus(u, q.Focus)))
 	}
 	return gpus
 }
@@ -123,7 +123,7 @@ func (c *card) identify() ([]*unit, placement.Fault) {
 	}
 	whole := &unit{lib: c.lib, device: device, card: device, identity: c.blank()}
 	whole.identity.UUID = uuid
-	whole.identity.Bus = c.bus(device)
+	whole.identity.Bus, whole.model = c.readPCI(device)
 	if !c.inMIGMode(device) {
 		return []*unit{whole}, ""
 	}
@@ -139,16 +139,17 @@ func wellFormed(uuid string) bool {
 	return uuid != "" && strings.Trim(uuid, "0123456789abcdefABCDEFGPUMI-/") == ""
 }
 
-// bus returns the PCI address, which only serves to order the cards.
-func (c *card) bus(device nvml.Device) int64 {
+// readPCI returns the card's address and model, which only serve to compare cards.
+func (c *card) readPCI(device nvml.Device) (bus int64, m model) {
 	if len(c.lib.cards) == 1 || !c.lib.has("nvmlDeviceGetPciInfo_v3") {
-		return unknown
+		return unknown, model{}
 	}
 	pci, ret := device.GetPciInfo()
 	if ret != nvml.SUCCESS {
-		return unknown
+		return unknown, model{}
 	}
-	return int64(pci.Domain)<<16 | int64(pci.Bus)<<8 | int64(pci.Device)
+	bus = int64(pci.Domain)<<16 | int64(pci.Bus)<<8 | int64(pci.Device)
+	return bus, model{pci.PciDeviceId, pci.PciSubSystemId}
 }
 
 func (c *card) inMIGMode(device nvml.Device) bool {

@@ -16,7 +16,8 @@ type Depth int
 
 // The depths.
 const (
-	// Normal is all that placement needs.
+	// Normal is all that placement needs. A card with less in use than any CUDA
+	// context takes counts as having no process, unless Only or Focus names it.
 	Normal Depth = iota
 	// Sample is for a job that runs or has ended: memory, processes, and the
 	// utilisation of Focus. Outside Focus, a card's processes are read again only

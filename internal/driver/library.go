@@ -32,6 +32,7 @@ type library struct {
 	wsl      bool
 	sawMPS   atomic.Bool
 	pids     pidTable
+	names    nameTable
 
 	linksMu   sync.Mutex
 	distances map[[2]string]int
@@ -45,7 +46,10 @@ func open() (*library, *Error) {
 	if err != nil {
 		return nil, loadError(err)
 	}
-	lib := &library{Interface: nvml.New(nvml.WithLibraryPath(file.Name)), has: symbolsOf(file), wsl: wsl, distances: map[[2]string]int{}}
+	lib := &library{
+		Interface: nvml.New(nvml.WithLibraryPath(file.Name)), has: symbolsOf(file), wsl: wsl,
+		names: nameTable{names: map[model]string{}}, distances: map[[2]string]int{},
+	}
 	for _, symbol := range requiredSymbols {
 		if !lib.has(symbol) {
 			return nil, symbolError(file, symbol)

@@ -14,6 +14,7 @@ type unit struct {
 	lib          *library
 	device, card nvml.Device   // the same, except for an instance
 	identity     placement.GPU // never changes
+	model        model         // zero for an instance
 
 	// These belong to whoever has locked the card.
 	name      string
@@ -24,10 +25,14 @@ type unit struct {
 
 func (u *unit) read(depth Depth, inFocus bool) placement.GPU {
 	g := u.identity
-	if depth == Sample && !inFocus {
-		u.readChanges(&g)
-	} else {
-		u.readUse(&g, depth)
+	u.readMemory(&g)
+	switch {
+	case depth == Sample && !inFocus:
+		u.readIfChanged(&g)
+	case depth == Normal && !inFocus && u.seemsUnused(g):
+		g.Listed, g.Utilization = true, 0
+	default:
+		u.readUntilStable(&g, depth)
 		g.Utilization = u.utilization(g, depth)
 	}
 	if depth != Sample && g.Fault == "" {
@@ -45,9 +50,13 @@ func (u *unit) read(depth Depth, inFocus bool) placement.GPU {
 	return g
 }
 
-// readChanges reads the memory, and the processes only if that has changed.
-func (u *unit) readChanges(g *placement.GPU) {
-	u.readMemory(g)
+// seemsUnused reports whether the lists can be taken for empty without reading them.
+func (u *unit) seemsUnused(g placement.GPU) bool {
+	return empty(g) && len(u.last.Processes) == 0 && u.lib.unlisted == ""
+}
+
+// readIfChanged reads the processes only if the memory has changed.
+func (u *unit) readIfChanged(g *placement.GPU) {
 	unchanged := g.Used == u.last.Used && u.last.Listed && !g.Unified
 	switch {
 	case unchanged:
@@ -57,10 +66,9 @@ func (u *unit) readChanges(g *placement.GPU) {
 	}
 }
 
-// readUse reads memory and processes so that they agree. A job that allocated
-// between the two would otherwise be counted twice, or not at all.
-func (u *unit) readUse(g *placement.GPU, depth Depth) {
-	u.readMemory(g)
+// readUntilStable reads the processes, and the memory again, until they agree. A
+// job that allocated between the two would otherwise be counted twice, or not at all.
+func (u *unit) readUntilStable(g *placement.GPU, depth Depth) {
 	for range 3 {
 		u.readProcesses(g, depth)
 		rest := unlisted(*g)
@@ -107,8 +115,8 @@ func (u *unit) minor() int {
 }
 
 func (u *unit) readHealth(g *placement.GPU) {
-	if u.name == "" && u.lib.has("nvmlDeviceGetName") {
-		u.name, _ = u.device.GetName()
+	if u.name == "" {
+		u.name = u.lib.names.lookUp(u.model, u.readName)
 	}
 	mode := u.computeMode()
 	// Under MPS the exclusive mode binds the server, and not its clients.
@@ -121,6 +129,13 @@ func (u *unit) readHealth(g *placement.GPU) {
 	case strings.HasSuffix(u.name, "DGX Display"):
 		g.Fault = "only drives the display"
 	}
+}
+
+func (u *unit) readName() (name string) {
+	if u.lib.has("nvmlDeviceGetName") {
+		name, _ = u.device.GetName()
+	}
+	return name
 }
 
 func (u *unit) computeMode() nvml.ComputeMode {

@@ -205,7 +205,9 @@ struct pci {
 API int nvmlDeviceGetPciInfo_v3(handle h, struct pci *pci) {
 	DEVICE_CALL(h);
 	if (strstr(g->name, "nvgpu")) return NOT_SUPPORTED;
-	*pci = (struct pci){.bus = g->bus};
+	*pci = (struct pci){.bus = g->bus, .device_id = 0x10de};
+	// As on real cards, the name goes with the IDs.
+	for (const char *c = g->name; *c; c++) pci->subsystem_id = pci->subsystem_id * 31 + *c;
 	snprintf(pci->legacy_id, sizeof pci->legacy_id, "0000:%02X:00.0", pci->bus & 255);
 	snprintf(pci->id, sizeof pci->id, "00000000:%02X:00.0", pci->bus & 255);
 	return SUCCESS;
