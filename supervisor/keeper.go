@@ -21,84 +21,84 @@ const (
 // RunKeeper does the keeper's work if this process was started as one, and
 // then reports true: main must return. Otherwise it does nothing.
 func RunKeeper() bool {
-	socket, ok := spawn.Keeper.Socket()
-	if ok {
-		k := keeper{conn: wire.Conn[news, order]{FD: socket}}
-		if err := k.run(); err != nil {
-			_ = k.conn.Send(news{Failed: err.Error()})
-		}
+	socket, isKeeper := spawn.Keeper.Socket()
+	if !isKeeper {
+		return false
 	}
-	return ok
+	k := keeper{conn: wire.Conn[news, order]{FD: socket}}
+	if err := k.run(); err != nil {
+		_ = k.conn.Send(news{Failed: err.Error()})
+	}
+	return true
 }
 
 // The keeper does everything on the main thread. A signal to the job's group
 // is then seen here before the death that it causes.
 type keeper struct {
-	conn     wire.Conn[news, order]
-	signals  *sig.Catcher
-	launch   launch
-	tty      *terminal
-	tree     *tree
-	tripwire [2]int
-	errors   int
-	orphaned bool      // the caller has died
-	wakeAt   time.Time // when to continue a caller that may have stopped for the job
+	conn       wire.Conn[news, order]
+	signals    *sig.Catcher
+	tty        *terminal
+	launch     launch
+	tripwire   tripwire
+	execErrors int // a pipe that holds errno if the program could not be executed
+	tree       *tree
+	callerDied bool
+	wakeAt     time.Time // when to continue a caller that may have stopped for the job
 }
 
-// keeperSignals are all that can be caught, less those that the Go runtime and
-// libc need. The keeper must outlive whatever is sent to the job's group.
-func keeperSignals() (list []unix.Signal) {
-	for s := unix.Signal(1); s <= 64; s++ {
-		switch s {
-		case unix.SIGKILL, unix.SIGSTOP, unix.SIGSEGV, unix.SIGBUS, unix.SIGFPE, unix.SIGURG, unix.SIGPROF, 32, 33, 34:
-		default:
-			list = append(list, s)
-		}
+func (k *keeper) run() error {
+	if err := k.prepare(); err != nil {
+		return err
 	}
-	return list
+	first, err := k.conn.Receive(time.Time{})
+	if err != nil {
+		return err
+	}
+	k.launch = unescape.launch(*first.Launch)
+	if err := k.startJob(); err != nil {
+		return err
+	}
+	k.supervise()
+	k.tree.continueKept()
+	k.wakeCaller()
+	k.finish()
+	return nil
 }
 
-func (k *keeper) run() (err error) {
-	if k.signals, err = sig.Catch(keeperSignals()...); err != nil {
+func (k *keeper) prepare() (err error) {
+	// The keeper must outlive whatever is sent to the job's group.
+	k.signals, err = sig.Catch(sig.Catchable())
+	if err != nil {
 		return err
 	}
 	k.signals.Unblock()
 	spawn.Keeper.Assume(k.conn.FD)
-	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
-		return fmt.Errorf("becoming a subreaper: %w", err)
+	if err := setSubreaper(true); err != nil {
+		return err
 	}
 	// A stop sent to the job's group may have caught the keeper too.
 	_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGCONT), 0, 0, 0)
 	spawn.ReserveThreads(2)
 	k.tty = openTerminal()
-	warmUp()
-
-	first, err := k.conn.Receive(time.Time{})
-	if err != nil {
-		return err
-	}
-	if first.Launch == nil || len(k.conn.Files) < len(k.tripwire) {
-		return unix.EMFILE
-	}
-	k.launch, k.tripwire = *first.Launch, [2]int(k.conn.Files)
-	if err := k.start(); err != nil {
-		return err
-	}
-	k.supervise()
-	k.finish()
 	return nil
 }
 
-func (k *keeper) start() error {
-	var pipe [2]int
-	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+func (k *keeper) startJob() error {
+	files, err := k.launch.sortFiles(k.conn.Files)
+	if err != nil {
 		return err
 	}
-	defer unix.Close(pipe[1])
-	k.errors = pipe[0]
+	defer files.closeJobs()
+	var execErrors [2]int
+	if err := unix.Pipe2(execErrors[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+		return err
+	}
+	defer unix.Close(execErrors[1])
+	k.tripwire, k.execErrors = files.tripwire, execErrors[0]
+
 	job := spawn.Job{
-		Path: k.launch.Path.unpack()[0], Args: k.launch.Args.unpack(), Env: k.launch.Env.unpack(),
-		State: k.launch.State, Terminal: -1, Tripwire: k.tripwire, Errors: pipe[1],
+		Path: k.launch.Path, Args: k.launch.Args, Env: k.launch.Env, State: k.launch.State,
+		Streams: files.streams, Dir: files.dir, Tripwire: k.tripwire, Errors: execErrors[1], Terminal: -1,
 		// Only a member of the job's group sees what the terminal sends it.
 		Joined: k.tty != nil,
 	}
@@ -120,22 +120,25 @@ func (k *keeper) supervise() {
 		k.takeOrders()
 		next, done := k.tree.step()
 		if done {
-			break
+			return
 		}
 		k.await(next)
 	}
-	k.tree.releaseKept()
-	// A caller that stays stopped would keep its claim.
-	k.tree.wake()
-	for patience := time.Now().Add(wakePatience); !k.wakeAt.IsZero() && time.Now().Before(patience); {
-		k.await(patience)
+}
+
+// wakeCaller is for the end. A caller that stays stopped would keep its claim.
+func (k *keeper) wakeCaller() {
+	k.tree.reportResumed()
+	giveUpAt := time.Now().Add(wakePatience)
+	for !k.wakeAt.IsZero() && time.Now().Before(giveUpAt) {
+		k.await(giveUpAt)
 		k.signals.Pending()
 		k.takeOrders()
 	}
 }
 
 func (k *keeper) await(deadline time.Time) {
-	if k.orphaned {
+	if k.callerDied {
 		wire.Await(deadline, k.signals.FD)
 		return
 	}
@@ -148,15 +151,12 @@ func (k *keeper) await(deadline time.Time) {
 }
 
 func (k *keeper) takeOrders() {
-	for !k.orphaned {
-		o, ok, err := k.conn.Next()
-		if k.orphaned = err != nil; k.orphaned {
-			k.wakeAt = time.Time{}
-			k.tty.reclaim(k.tree.top, k.launch.CallerGroup)
-			k.tree.terminate(Terminated)
-		}
+	for !k.callerDied {
+		o, arrived, err := k.conn.Next()
 		switch {
-		case !ok:
+		case err != nil:
+			k.outliveCaller()
+		case !arrived:
 			return
 		case o.Action == actLeaveSession:
 			_, _ = unix.Setsid()
@@ -166,6 +166,13 @@ func (k *keeper) takeOrders() {
 			k.tree.obey(o)
 		}
 	}
+}
+
+func (k *keeper) outliveCaller() {
+	k.callerDied = true
+	k.wakeAt = time.Time{}
+	k.tty.reclaim(k.tree.top, k.launch.CallerGroup)
+	k.tree.terminate(Terminated, k.launch.Terms.Grace)
 }
 
 // relaySignals tells the caller what was sent to the job's group. It reports
@@ -179,43 +186,41 @@ func (k *keeper) relaySignals() bool {
 		if isStop(e.Signal) {
 			k.conn.Offer(news{GroupStop: true})
 		}
-		if e.Terminal {
+		if e.FromKernel {
 			k.conn.Offer(news{Terminal: e.Signal})
 		}
-		k.tree.groupSignalled(e.Signal)
+		k.tree.stops.groupSignalled(e.Signal)
 	}
 	return len(events) > 0
 }
 
 // tell never waits: a stopped caller must not hold up the ending.
 func (k *keeper) tell(n news) {
-	// That may take a SIGCHLD from the pipe, so leave a wake-up in its place.
-	if k.relaySignals() {
-		k.signals.Wake()
+	// Signals come first, as they did in fact. That may take a SIGCHLD from the
+	// pipe, so leave a wake-up in its place.
+	tookSignals := k.relaySignals()
+	if tookSignals {
+		sig.Wake()
 	}
-	if n.Resumed && !k.orphaned {
+	if n.Resumed && !k.callerDied {
 		k.wakeAt = time.Now()
 	} else if n.Stopped != 0 {
 		k.wakeAt = time.Time{}
 	}
-	k.conn.Offer(n)
+	k.conn.Offer(escape.news(n))
 }
 
 func (k *keeper) finish() {
-	k.tree.announce()
-	if k.tree.leftNothing() || k.tree.keepsInGroup() {
-		disarm(k.tripwire)
+	outcome := k.tree.finish()
+	if outcome.leftNothing() || k.tree.keepsInGroup() {
+		k.tripwire.disarm()
 	}
 	var errno [4]byte
-	if n, _ := unix.Read(k.errors, errno[:]); n == len(errno) {
-		k.tree.out.ExecErrno = unix.Errno(binary.NativeEndian.Uint32(errno[:]))
+	n, _ := unix.Read(k.execErrors, errno[:])
+	if n == len(errno) {
+		outcome.ExecErrno = unix.Errno(binary.NativeEndian.Uint32(errno[:]))
 	}
-	_ = k.conn.Send(news{Done: &k.tree.out})
+	_ = k.conn.Send(escape.news(news{Done: outcome}))
 }
 
-// disarm keeps the tripwire from killing a kept daemon in the job's group.
-func disarm(tripwire [2]int) {
-	for _, fd := range tripwire {
-		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, 0)
-	}
-}
+func (o *outcome) leftNothing() bool { return len(o.Survivors) == 0 && !o.Outrun }

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -23,100 +24,117 @@ func strangers() (pids []int) {
 	return pids
 }
 
-// alone reports whether every orphan that the caller adopts is the job's.
-func (j *Job) alone() bool { return len(j.strangers) == 0 && os.Getpid() != 1 }
+// adoptsOnlyJob reports whether every orphan that comes to the caller is the job's.
+func (c *caller) adoptsOnlyJob() bool { return len(c.strangers) == 0 && os.Getpid() != 1 }
 
 // takeOver makes the caller end the job, because the keeper has died.
-func (j *Job) takeOver() {
+func (c *caller) takeOver() {
+	j := c.job
 	// Its socket closes before its children are handed on; reaping it comes after.
 	j.keeper.Signal(unix.SIGKILL)
 	j.keeper.Wait(5 * time.Second)
 	// Reading /proc takes a descriptor, and there may be no other to be had.
 	j.hangUp()
-
 	if j.PID() == 0 {
 		j.top.Store(int64(spawn.ArmedBy(j.tripwire)))
 	}
-	t := newTree(j.command.terms(), j.PID(), j.hear)
-	t.owns = j.ownership()
-	if j.status != nil {
-		t.setStatus(*j.status)
+	c.tree = c.inheritTree()
+	if c.failure == nil {
+		c.notify(Event{Kind: KeeperLost})
+	}
+	c.tree.terminate(Terminated, c.grace)
+}
+
+// inheritTree rebuilds the keeper's tree from the news.
+func (c *caller) inheritTree() *tree {
+	t := newTree(c.job.command.terms(), c.job.PID(), c.hear)
+	t.owns = c.ownership()
+	if c.status != nil {
+		t.setStatus(*c.status)
 	} else if !proc.IsChild(t.top) {
-		t.gone = true
+		t.topGone = true
 	}
-	t.out.Cause, t.out.KeeperLost, t.killAt = j.cause, true, j.killAt
-	j.tree = t
-	if j.failure == nil {
-		j.notify(Event{Kind: KeeperLost})
-	}
-	t.terminate(Terminated)
+	t.outcome.Cause, t.outcome.KeeperLost = c.cause, true
+	t.grace.length, t.grace.endsAt, t.grace.requested = c.grace, c.killAt, c.cause != Finished
+	t.grace.shutdown.signalled = maps.Clone(c.signalled)
+	return t
 }
 
 // ownership tells the job's processes among the caller's children. Adoption
 // leaves no trace of where a child came from, so among strangers only a child
 // that shows a sign of the job counts.
-func (j *Job) ownership() func(proc.Stat) bool {
-	if j.alone() {
-		return func(s proc.Stat) bool { return !spawn.IsHelper(s) }
+func (c *caller) ownership() func(proc.Stat) bool {
+	if c.adoptsOnlyJob() {
+		return func(p proc.Stat) bool { return !spawn.IsHelper(p) }
 	}
-	j.mu.Lock()
-	known := slices.Clone(j.seen)
-	j.mu.Unlock()
-	if top, err := proc.ReadStat(j.PID()); err == nil && j.status == nil && proc.IsChild(top.PID) {
+	known := c.job.lastSeen()
+	top, err := proc.ReadStat(c.job.PID())
+	if err == nil && c.status == nil && proc.IsChild(top.PID) {
 		known = append(known, top.ID)
 	}
 	proven := map[proc.ID]bool{}
 	prove := func(roots ...proc.Stat) {
-		for _, p := range append(roots, proc.Descendants(roots, nil)...) {
+		for _, p := range withDescendants(roots) {
 			proven[p.ID] = true
 		}
 	}
 	prove(proc.Living(known)...)
-	name, value, _ := strings.Cut(j.command.Marker, "=")
-	return func(s proc.Stat) bool {
-		if !proven[s.ID] && value != "" && proc.Getenv(s.PID, name) == value {
-			prove(s)
+	name, value, _ := strings.Cut(c.job.command.Marker, "=")
+	return func(p proc.Stat) bool {
+		if !proven[p.ID] && value != "" && proc.Getenv(p.PID, name) == value {
+			prove(p)
 		}
-		return proven[s.ID]
+		return proven[p.ID]
 	}
 }
 
-func (j *Job) finishTakeOver() {
-	j.tree.releaseKept()
-	j.tree.announce()
-	j.done = &j.tree.out
-	for _, p := range proc.Stats(slices.Compact(slices.Sorted(proc.OwnChildren()))) {
-		if p.Start >= j.keeperID.Start && !p.Dead() && !spawn.IsHelper(p) && !j.tree.owns(p) && !slices.Contains(j.strangers, p.PID) {
-			j.done.Doubtful = append(j.done.Doubtful, describe(p))
+func (c *caller) finishTakeOver() {
+	c.tree.continueKept()
+	c.done = c.tree.finish()
+	for _, p := range liveStats(proc.OwnChildren()) {
+		if c.isDoubtful(p) {
+			c.done.Doubtful = append(c.done.Doubtful, describe(p))
 		}
 	}
 	// Among strangers the tripwire stays armed, for members of the job's group
 	// that showed no other sign.
-	if j.tree.leftNothing() && (j.alone() || len(j.done.Kept) > 0) || j.tree.keepsInGroup() {
-		disarm(j.tripwire)
+	mayHideInGroup := !c.adoptsOnlyJob() && len(c.done.Kept) == 0
+	isClean := c.done.leftNothing() && !mayHideInGroup
+	if isClean || c.tree.keepsInGroup() {
+		c.job.tripwire.disarm()
 	}
 }
 
+// isDoubtful reports whether a child may be the job's, though nothing proves it.
+func (c *caller) isDoubtful(child proc.Stat) bool {
+	isKnown := spawn.IsHelper(child) || c.tree.owns(child) || slices.Contains(c.strangers, child.PID)
+	return !isKnown && child.Start >= c.job.keeperID.Start
+}
+
 // reapOthers collects orphans that are not the job's, as PID 1 must.
-func (j *Job) reapOthers() {
+func (c *caller) reapOthers() {
+	if c.tree != nil {
+		return // it reaps all
+	}
+	keeper, top := c.job.keeper, c.job.PID()
 	whom := -1
 	// Until its PID is known, the top process would pass for one of them, and its
 	// status would be lost.
-	if j.PID() == 0 {
-		whom = j.keeper.PID
+	if top == 0 {
+		whom = keeper.PID
 	}
-	for j.tree == nil {
+	for {
 		pid, status, _ := spawn.Reap(whom, unix.WUNTRACED)
 		switch {
 		case pid <= 0:
 			return
-		case pid == j.keeper.PID && status.Stopped():
+		case pid == keeper.PID && status.Stopped():
 			// A SIGSTOP to the job's group reached it too.
-			j.keeper.Signal(unix.SIGCONT)
+			keeper.Signal(unix.SIGCONT)
 		case status.Stopped():
-		case pid == j.PID() && j.status == nil:
+		case pid == top && c.status == nil:
 			// The keeper has just died, and handed the top process on.
-			j.status = &status
+			c.status = &status
 		}
 	}
 }

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"errors"
 	"os"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -26,12 +27,17 @@ func openTerminal() *terminal {
 	return &terminal{fd: fd}
 }
 
+func isTerminalPath(path string) bool {
+	return strings.HasPrefix(path, "/dev/pts/") || strings.HasPrefix(path, "/dev/tty") || path == "/dev/console"
+}
+
 func (t *terminal) close() {
 	if t != nil {
 		_ = unix.Close(t.fd)
 	}
 }
 
+// foreground returns the group that has the terminal, or -1.
 func (t *terminal) foreground() int {
 	if t == nil {
 		return -1
@@ -43,30 +49,7 @@ func (t *terminal) foreground() int {
 	return int(group)
 }
 
-func (t *terminal) ours() bool { return t.foreground() == unix.Getpgrp() }
-
-// aloneInForeground reports whether nobody else needs the terminal. In a script
-// or a pipeline the job gets it only on demand, so that Ctrl-C still reaches the
-// script and a pager can still read keys.
-func (t *terminal) aloneInForeground() bool {
-	if !t.ours() || unix.Getpgrp() != os.Getpid() {
-		return false
-	}
-	for fd := range 3 {
-		var st unix.Stat_t
-		if unix.Fstat(fd, &st) == nil && (st.Mode&unix.S_IFMT == unix.S_IFIFO || st.Mode&unix.S_IFMT == unix.S_IFSOCK) {
-			return false
-		}
-	}
-	return true
-}
-
-// cannotBeAskedFor reports whether the job would read the terminal with SIGTTIN
-// ignored, as inside bash's $(...). Its reads would then fail, and not stop it.
-func (t *terminal) cannotBeAskedFor() bool {
-	_, err := unix.IoctlGetTermios(unix.Stdin, unix.TCGETS)
-	return err == nil && t.ours() && spawn.Inherited().Ignores(unix.SIGTTIN)
-}
+func (t *terminal) isOurs() bool { return t.foreground() == unix.Getpgrp() }
 
 func (t *terminal) saveModes() {
 	if t.modes == nil {
@@ -75,13 +58,13 @@ func (t *terminal) saveModes() {
 }
 
 func (t *terminal) restoreModes() {
-	if t != nil && t.modes != nil && t.ours() {
+	if t != nil && t.modes != nil && t.isOurs() {
 		sig.WithoutTTOU(func() { _ = unix.IoctlSetTermios(t.fd, unix.TCSETS, t.modes) })
 	}
 }
 
-// raw reports whether a program is reading single keys, as at a REPL's prompt.
-func (t *terminal) raw() bool {
+// isRaw reports whether a program is reading single keys, as at a REPL's prompt.
+func (t *terminal) isRaw() bool {
 	if t == nil {
 		return false
 	}
@@ -89,13 +72,19 @@ func (t *terminal) raw() bool {
 	return err == nil && modes.Lflag&unix.ICANON == 0
 }
 
+// stopsWriters reports whether output from the background is stopped, as input is.
+func (t *terminal) stopsWriters() bool {
+	modes, err := unix.IoctlGetTermios(t.fd, unix.TCGETS)
+	return err == nil && modes.Lflag&unix.TOSTOP != 0
+}
+
 func (t *terminal) give(group int) {
 	sig.WithoutTTOU(func() { _ = unix.IoctlSetPointerInt(t.fd, unix.TIOCSPGRP, group) })
 }
 
-// withJob reports whether the terminal is with the job's group, or with one
+// isWithJob reports whether the terminal is with the job's group, or with one
 // that a shell inside the job made.
-func (t *terminal) withJob(job int) bool {
+func (t *terminal) isWithJob(job int) bool {
 	group := t.foreground()
 	if group == job {
 		return true
@@ -111,9 +100,9 @@ func (t *terminal) withJob(job int) bool {
 	return false
 }
 
-// withSibling reports whether the terminal is with the job of another wrapper in
+// isWithSibling reports whether the terminal is with the job of another wrapper in
 // our group. Bare, both jobs would be in the foreground.
-func (t *terminal) withSibling() bool {
+func (t *terminal) isWithSibling() bool {
 	top, _ := proc.ReadStat(t.foreground())
 	keeper, _ := proc.ReadStat(top.Parent)
 	wrapper, err := proc.ReadStat(keeper.Parent)
@@ -122,16 +111,14 @@ func (t *terminal) withSibling() bool {
 
 // reclaim moves the terminal from the job to a group. It never takes it from
 // anyone else: the user's shell may long have it back.
-func (t *terminal) reclaim(job, to int) bool {
-	if !t.withJob(job) {
-		return false
+func (t *terminal) reclaim(job, to int) {
+	if t.isWithJob(job) {
+		t.give(to)
 	}
-	t.give(to)
-	return true
 }
 
-// deserted reports whether the foreground group has no member left.
-func (t *terminal) deserted() bool {
+// isDeserted reports whether the foreground group has no member left.
+func (t *terminal) isDeserted() bool {
 	group := t.foreground()
 	_, err := unix.Getpriority(unix.PRIO_PGRP, group)
 	return group > 0 && errors.Is(err, unix.ESRCH)

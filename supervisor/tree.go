@@ -12,210 +12,202 @@ import (
 )
 
 const (
-	// moment is how long leftovers may finish alone: a little over the second
-	// that uploaders commonly sleep between checks on their parent.
-	moment = 1250 * time.Millisecond
-	// Adoption raises no signal, so new orphans are polled for.
-	orphanPoll = 25 * time.Millisecond
-	// leastKillTimeout keeps a timeout of zero from abandoning the dying.
-	leastKillTimeout = time.Second
 	// floodAfter bounds one spell of reaping. Processes that keep changing their PID
 	// can leave zombies faster than our share of the CPU clears them.
 	floodAfter = 250 * time.Millisecond
+	maxReaped  = 256
 )
 
 // A tree is the life of a job, seen from the subreaper above it. That is the
 // keeper, or the caller once the keeper has died. It never blocks: its owner
 // calls step whenever something may have happened.
+//
+// The job runs, then has its grace (grace.go), and then is killed (kill.go).
 type tree struct {
-	terms
-	top     int  // also the job's process group
-	gone    bool // the top process has been reaped
-	flooded bool // there is more to reap, and no SIGCHLD may say so
-	owns    func(proc.Stat) bool
-	tell    func(news)
+	terms terms
+	tell  func(news)
+	// owns tells the job's children from strangers. It is nil in the keeper, which
+	// has no others.
+	owns func(proc.Stat) bool
 
-	stops
-	limitAt, askAt, killAt, quitsAt time.Time
-	sweep                           sweep
-	out                             outcome
+	top     int  // also the job's process group
+	topGone bool // it has been reaped
+	flooded bool // there is more to reap, and no SIGCHLD may say so
+	limitAt time.Time
+
+	stops     stops
+	grace     grace
+	killing   killing
+	leftovers leftovers
+	outcome   outcome
 }
 
-func newTree(t terms, top int, tell func(news)) *tree {
-	tr := &tree{terms: t, top: top, tell: tell}
-	if t.TimeLimit > 0 {
-		tr.limitAt = time.Now().Add(t.TimeLimit)
+func newTree(terms terms, top int, tell func(news)) *tree {
+	t := &tree{terms: terms, top: top, tell: tell, grace: grace{length: terms.Grace}, leftovers: newLeftovers()}
+	if terms.TimeLimit > 0 {
+		t.limitAt = time.Now().Add(terms.TimeLimit)
 	}
-	return tr
+	return t
 }
 
 func (t *tree) obey(o order) {
 	switch o.Action {
 	case actSignalTop:
-		if !t.gone {
-			_ = unix.Kill(t.top, o.Signal)
-		}
+		t.signalTop(o.Signal)
 	case actSignalGroup:
-		t.stopped = t.stopped && o.Signal != unix.SIGCONT
-		// Leftovers must not spend their grace stopped.
-		if !isStop(o.Signal) || !t.gone || t.killAt.IsZero() {
-			t.signalGroup(o.Signal)
-		}
-		t.groupSignalled(o.Signal)
+		t.passToGroup(o.Signal)
 	case actTerminate:
-		t.terminate(Terminated)
-	case actTerminateWithin:
-		t.Grace = min(t.Grace, o.Grace)
-		t.terminate(Terminated)
-		t.beginEnding(Terminated, t.Grace)
+		t.terminate(Terminated, o.Grace)
 	case actKill:
-		t.beginEnding(Killed, 0)
+		t.setDeadline(Killed, 0)
 	case actHurry:
-		t.out.Hurried = true
-		t.beginEnding(Finished, 0)
-		t.quitsAt = earliest(t.quitsAt, time.Now().Add(leastKillTimeout))
-	case actHold, actAwake, actLeaveSession:
+		t.outcome.Hurried = true
+		t.setDeadline(Finished, 0)
+		t.killing.giveUpAt = earliest(t.killing.giveUpAt, time.Now().Add(leastKillTimeout))
+	case actHold, actAwake, actLeaveSession: // the keeper's own
 	}
 }
 
-func (t *tree) signalGroup(s unix.Signal) {
-	switch {
-	case t.top == 0:
-		// The job never started, and kill(0) would mean our own group.
-	case !t.gone || s == unix.SIGCONT && unix.Getpgrp() == t.top:
-		// The group's number is safe from reuse only while its leader is unreaped, or
-		// we are in it.
-		_ = unix.Kill(-t.top, s)
-	default:
-		members := t.everyone
-		if s == unix.SIGCONT {
-			// Kept processes stop with the group.
-			members = t.withKept
+// terminate asks the job to end. If it is ending already, only a shorter grace
+// changes anything.
+func (t *tree) terminate(cause Cause, grace time.Duration) {
+	if t.grace.begun() {
+		if grace < t.grace.length {
+			t.setDeadline(cause, grace)
 		}
-		for _, p := range members() {
-			if p.Group == t.top {
-				_ = p.Signal(s)
-			}
-		}
-	}
-}
-
-// terminate signals the top process alone, so that a trainer can checkpoint
-// with its workers alive.
-func (t *tree) terminate(cause Cause) {
-	if !t.killAt.IsZero() {
 		return
 	}
-	t.beginEnding(cause, t.Grace)
-	if t.Grace > 0 {
-		t.obey(order{Action: actSignalTop, Signal: unix.SIGTERM})
+	t.grace.requested = true
+	t.setDeadline(cause, grace)
+	if grace > 0 {
+		t.makeRound(time.Now())
 		t.signalGroup(unix.SIGCONT)
 	}
 }
 
-// beginEnding sets the one deadline. Only an order to kill moves it.
-func (t *tree) beginEnding(cause Cause, grace time.Duration) {
-	if t.killAt.IsZero() || cause == Killed {
-		t.out.Cause = cause
+// setDeadline starts the grace, or cuts it short. The first cause stands, unless
+// the job is killed outright.
+func (t *tree) setDeadline(cause Cause, grace time.Duration) {
+	if !t.grace.begun() || cause == Killed {
+		t.outcome.Cause = cause
 	}
-	t.Grace = grace
-	t.killAt = earliest(t.killAt, time.Now().Add(grace))
-	t.tell(news{Ending: &ending{Cause: t.out.Cause, KillIn: time.Until(t.killAt)}})
+	t.grace.length = grace
+	t.grace.endsAt = earliest(t.grace.endsAt, time.Now().Add(grace))
+	t.tell(news{Deadline: &deadline{Cause: t.outcome.Cause, Grace: grace, Left: time.Until(t.grace.endsAt)}})
 }
 
 // step does what is due. It returns when to call it again, which may be never.
 func (t *tree) step() (next time.Time, done bool) {
-	if _, childless := t.reap(); childless {
-		return next, true
+	_, childless := t.reap()
+	if childless {
+		return time.Time{}, true
 	}
-	t.showControl()
-	if next, done = t.advance(); t.flooded {
+	t.reportStops()
+	next, done = t.advance()
+	if t.flooded {
 		next = time.Now()
 	}
 	return next, done
 }
 
 func (t *tree) advance() (next time.Time, done bool) {
+	if !t.grace.begun() {
+		t.beginEndingIfDue()
+	}
+	if t.topGone && t.onlySparedLeft() {
+		return time.Time{}, true
+	}
 	now := time.Now()
-	if t.killAt.IsZero() {
-		switch {
-		case t.gone && !t.WaitChildren:
-			t.beginEnding(Finished, t.Grace)
-		case !t.limitAt.IsZero() && !now.Before(t.limitAt):
-			t.tell(news{Event: &Event{Kind: TimeUp}})
-			t.terminate(TimedOut)
-		case t.gone && len(t.Keep) > 0:
-			// A kept daemon must not hold up a job that waits for its children.
-			return earliest(t.limitAt, now.Add(time.Second)), t.onlyOthersLeft()
-		default:
-			return t.limitAt, false
-		}
-		now = time.Now()
-	}
-	if t.gone && t.onlyOthersLeft() {
-		return next, true
-	}
-	if !now.Before(t.killAt) {
+	switch {
+	case !t.grace.begun() && t.topGone && len(t.terms.Keep) > 0:
+		// A child can turn into a kept daemon without a word, by exec.
+		return earliest(t.limitAt, now.Add(time.Second)), false
+	case !t.grace.begun():
+		return t.limitAt, false
+	case now.Before(t.grace.endsAt):
+		return t.spendGrace(now), false
+	default:
 		return t.kill(now)
 	}
-	if !t.gone {
-		return t.killAt, false
+}
+
+func (t *tree) beginEndingIfDue() {
+	timeIsUp := !t.limitAt.IsZero() && !time.Now().Before(t.limitAt)
+	switch {
+	case t.topGone && !t.terms.WaitChildren:
+		t.setDeadline(Finished, t.terms.Grace)
+	case timeIsUp:
+		t.tell(news{Event: &Event{Kind: TimeUp}})
+		t.terminate(TimedOut, t.terms.Grace)
 	}
-	if t.askAt.IsZero() {
-		t.askAt = now.Add(min(moment, t.killAt.Sub(now)/4))
-	}
-	if !now.Before(t.askAt) {
-		t.askOrphans()
-	}
-	// Slow passes over a huge tree get long pauses.
-	return earliest(t.killAt, time.Now().Add(max(orphanPoll, 4*time.Since(now)))), false
 }
 
 // reap collects the children that have changed state. Only ECHILD proves that a
 // subreaper has no descendant left.
 func (t *tree) reap() (reaped int, childless bool) {
-	for began := time.Now(); reaped == 0 || time.Since(began) < floodAfter; {
+	began := time.Now()
+	for reaped == 0 || time.Since(began) < floodAfter {
 		pid, status, err := spawn.Reap(-1, unix.WUNTRACED|unix.WCONTINUED)
-		if t.flooded = pid > 0; !t.flooded {
+		t.flooded = pid > 0
+		if pid <= 0 {
 			return reaped, errors.Is(err, unix.ECHILD)
 		}
-		ended := status.Exited() || status.Signaled()
-		if ended {
+		if hasEnded(status) {
 			reaped++
-			t.forget(pid)
+			t.noteReaped(pid)
 		}
-		if pid == t.top && !t.gone {
-			t.topChanged(status, ended)
+		if pid == t.top && !t.topGone {
+			t.topChanged(status)
 		} else {
-			t.childChanged(pid, status)
+			t.stops.childChanged(pid, status)
 		}
 	}
 	return reaped, false
 }
 
-func (t *tree) topChanged(status unix.WaitStatus, ended bool) {
+func hasEnded(status unix.WaitStatus) bool { return status.Exited() || status.Signaled() }
+
+func (t *tree) noteReaped(pid int) {
+	delete(t.killing.killed, pid)
+	// In a takeover they need not all be the job's, and one that ends long before
+	// the job says nothing about its memory.
+	if t.owns == nil && t.isEnding() {
+		recent := t.outcome.Reaped[max(0, len(t.outcome.Reaped)-maxReaped):]
+		t.outcome.Reaped = append(recent, pid) //nolint:gocritic // the oldest are dropped
+	}
+}
+
+func (t *tree) isEnding() bool {
+	if t.topGone && !t.terms.WaitChildren {
+		return true
+	}
+	return t.grace.begun()
+}
+
+func (t *tree) topChanged(status unix.WaitStatus) {
 	if status.Stopped() {
-		t.stopped = true
-		t.tell(news{Stopped: status.StopSignal()})
+		t.reportStopped(status.StopSignal())
 		return
 	}
-	if ended {
+	if hasEnded(status) {
 		t.setStatus(status)
 		t.settleStop()
 		t.tell(news{Exited: &status})
 	}
-	t.wake()
+	t.reportResumed()
 }
 
 func (t *tree) setStatus(status unix.WaitStatus) {
-	t.gone, t.out.HasStatus, t.out.Status = true, true, syscall.WaitStatus(status)
+	t.topGone = true
+	t.outcome.HasStatus = true
+	t.outcome.Status = syscall.WaitStatus(status)
 }
 
-// onlyOthersLeft is the proof of the end where ECHILD will not come, because
+// onlySparedLeft is the proof of the end where ECHILD will not come, because
 // some children are kept or are not the job's. Every descendant has an ancestor
 // among our children, dead or alive, until we reap that one.
-func (t *tree) onlyOthersLeft() bool {
-	if t.flooded || t.owns == nil && len(t.Keep) == 0 {
+func (t *tree) onlySparedLeft() bool {
+	if t.flooded || !t.maySpareSome() {
 		return false
 	}
 	for range t.children() {
@@ -225,10 +217,22 @@ func (t *tree) onlyOthersLeft() bool {
 	return reaped == 0
 }
 
+// finish returns the outcome of a job that step has reported done.
+func (t *tree) finish() *outcome {
+	t.announceLeftovers()
+	t.outcome.Leftovers = t.leftovers.list
+	t.outcome.EndedHolders = t.leftovers.holders()
+	return &t.outcome
+}
+
 // earliest treats the zero time as never.
 func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
+	switch {
+	case a.IsZero():
+		return b
+	case b.IsZero() || a.Before(b):
+		return a
+	default:
 		return b
 	}
-	return a
 }

@@ -70,12 +70,12 @@ func TestWarningSignalsGoToTheTopProcessOnly(t *testing.T) {
 	equal(t, "signals", lines(m, "one")+lines(m, "two"), 2)
 }
 
-func TestInterruptsReachTheGroupOnceAndStartNoTimer(t *testing.T) {
+func TestInterruptsToGpurunsGroupReachTheJobsOnceAndStartNoTimer(t *testing.T) {
 	m := machine(t, "idle-1")
 	p := m.Start("gpurun --grace 0 simjob count INT got count QUIT got count HUP got fork [ ready up hold ] ready up await go")
 	m.Ready("up", 2)
 	for i, s := range []syscall.Signal{syscall.SIGINT, syscall.SIGINT, syscall.SIGINT, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP} {
-		p.Signal(s)
+		rig.Must(t, syscall.Kill(-p.PID, s))
 		m.Await("both to get it", func() bool { return lines(m, "got") >= 2*(i+1) })
 	}
 	m.Write("go", "")

@@ -33,6 +33,8 @@ type Job struct {
 	Path      string
 	Args, Env []string
 	State     State
+	Streams   [3]int // if not 0, these replace stdin, stdout and stderr
+	Dir       int    // if not 0, the working directory
 	Terminal  int    // the terminal to take, or -1
 	Joined    bool   // the caller joins the group before the program runs
 	Tripwire  [2]int // a pipe whose last close kills the group
@@ -50,6 +52,8 @@ func (j Job) Start() (pid int, err error) {
 			ignored: C.uint64_t(j.State.Ignored), blocked: C.uint64_t(j.State.Blocked),
 			open_files: C.uint64_t(j.State.OpenFiles), closed: C.int(j.State.Closed),
 		},
+		streams:  [3]C.int{C.int(j.Streams[0]), C.int(j.Streams[1]), C.int(j.Streams[2])},
+		dir:      C.int(j.Dir),
 		terminal: C.int(j.Terminal),
 		tripwire: [2]C.int{C.int(j.Tripwire[0]), C.int(j.Tripwire[1])},
 		errors:   C.int(j.Errors),

@@ -1,3 +1,4 @@
+#include <signal.h>
 #include <stdint.h>
 
 // What the process inherited, before the Go runtime changed it.
@@ -10,6 +11,8 @@ struct inherited {
 struct job {
 	char *path, **argv, **envp;
 	struct inherited inherited;
+	int streams[3];  // if not 0, these replace stdin, stdout and stderr
+	int dir;         // if not 0, the working directory
 	int terminal;    // if not negative, the job takes this terminal
 	int joined;      // the caller joins the job's group before the job runs
 	int tripwire[2]; // the job's group is killed once this pipe closes
@@ -17,6 +20,7 @@ struct job {
 };
 
 extern struct inherited gpurun_inherited;
+extern char **gpurun_arguments; // main's argv
 
 struct helper {
 	int pid; // or minus errno
@@ -28,5 +32,10 @@ extern struct helper gpurun_early_probe;
 
 void gpurun_head_start(void);
 struct helper gpurun_spawn_helper(int probe);
+struct helper gpurun_spawn_witness(void);
 int gpurun_spawn_job(struct job *job);
 int gpurun_owning_group(int fd);
+
+// Go's handlers must not run in a child, so every fork is made with all signals
+// blocked.
+void gpurun_block_all(sigset_t *old);

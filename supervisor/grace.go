@@ -1,0 +1,135 @@
+package supervisor
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/sys/proc"
+)
+
+const (
+	// moment is how long leftovers may finish alone: a little over the second
+	// that uploaders commonly sleep between checks on their parent.
+	moment = 1250 * time.Millisecond
+	// Adoption raises no signal, so the tree is polled.
+	pollInterval = 25 * time.Millisecond
+	// The last call comes with this fraction of the grace left.
+	lastCallDivisor = 5
+)
+
+// grace is the time from the start of a job's end until SIGKILL.
+type grace struct {
+	length    time.Duration
+	endsAt    time.Time // zero until the job starts to end
+	requested bool      // the job did not end by itself
+	orphansAt time.Time // when orphans have had their moment
+	nextRound time.Time
+	roundTook time.Duration
+	shutdown  shutdown
+	holders   []proc.ID // as of the last round
+}
+
+func (g *grace) begun() bool { return !g.endsAt.IsZero() }
+
+// spendGrace makes a round if one is due, and returns when to call it again.
+func (t *tree) spendGrace(now time.Time) (next time.Time) {
+	g := &t.grace
+	if t.topGone && g.orphansAt.IsZero() {
+		g.orphansAt = now.Add(min(moment, g.endsAt.Sub(now)/4))
+		if !g.requested {
+			g.nextRound = g.orphansAt
+		}
+	}
+	// A slow round over a huge tree must not put off the SIGKILL.
+	if now.Add(g.roundTook).After(g.endsAt) {
+		return g.endsAt
+	}
+	if !now.Before(g.nextRound) {
+		t.makeRound(now)
+	}
+	return earliest(g.endsAt, g.nextRound)
+}
+
+// makeRound looks at the tree, and sends the signals that are due.
+func (t *tree) makeRound(now time.Time) {
+	g := &t.grace
+	job := t.snapshot()
+	at := stage{
+		now:        now,
+		top:        t.top,
+		orphansDue: !g.orphansAt.IsZero() && !now.Before(g.orphansAt),
+		lastCall:   g.endsAt.Sub(now) <= g.length/lastCallDivisor,
+		linger:     min(moment, g.length/4),
+	}
+	if t.topGone {
+		at.top = 0
+	}
+	t.deliver(g.shutdown.plan(job, at))
+	if g.shutdown.rounds == 1 {
+		continueStopped(job)
+	}
+	t.noteRound(job, at.orphansDue)
+
+	g.roundTook = time.Since(now)
+	g.nextRound = time.Now().Add(max(pollInterval, 4*g.roundTook))
+	if !at.orphansDue {
+		g.nextRound = earliest(g.nextRound, g.orphansAt)
+	}
+}
+
+func (t *tree) snapshot() snapshot { return readSnapshot(t.everyoneEvenHidden(), t.terms.Device) }
+
+func (t *tree) deliver(deliveries []delivery) {
+	var signalled []proc.ID
+	for _, d := range deliveries {
+		send(d.to, d.signal, unix.SIGCONT)
+		if d.signal == unix.SIGTERM && d.to.listens(unix.SIGTERM) {
+			signalled = append(signalled, d.to.ID)
+		}
+	}
+	if len(signalled) > 0 {
+		t.tell(news{Signalled: signalled[:min(len(signalled), maxListed)]})
+	}
+}
+
+func send(to *member, signals ...unix.Signal) {
+	if to.parent != nil {
+		_ = to.Signal(signals...)
+		return
+	}
+	// It is our own child and unreaped, so its PID is safe even if /proc hides it.
+	for _, s := range signals {
+		_ = unix.Kill(to.PID, s)
+	}
+}
+
+// continueStopped lets a suspended trainer's helpers work, whatever their group.
+func continueStopped(job snapshot) {
+	for _, m := range job.members {
+		if m.Stopped() {
+			send(m, unix.SIGCONT)
+		}
+	}
+}
+
+// noteRound records the GPU holders and the leftovers.
+func (t *tree) noteRound(job snapshot, orphansDue bool) {
+	g := &t.grace
+	g.holders = nil
+	for _, m := range job.holders {
+		g.holders = append(g.holders, m.ID)
+		t.leftovers.noteHolder(m.ID)
+	}
+	if orphansDue && !t.leftovers.announced {
+		for _, m := range job.members {
+			t.noteLeftover(m.Stat)
+		}
+		t.announceLeftovers()
+	}
+	for _, m := range job.roots {
+		if g.shutdown.hasAsked(m.ID) {
+			t.noteLeftover(m.Stat)
+		}
+	}
+}

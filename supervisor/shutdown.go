@@ -1,0 +1,294 @@
+package supervisor
+
+import (
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/sys/proc"
+)
+
+// This file decides who gets which signal during the grace. It makes no system
+// call: grace.go feeds it snapshots, and sends what it returns.
+//
+// The aim is that a GPU holder hears one SIGTERM early, whatever stands above
+// it, and keeps all that it needs until it has gone.
+
+// pendingPatience is how long a sleeping process may leave SIGTERM pending
+// before it counts as not listening.
+const pendingPatience = 50 * time.Millisecond
+
+// A role is what a process does with a SIGTERM, and so what is left for us to do.
+type role int
+
+const (
+	unasked role = iota
+
+	// The children of these two are left alone while it lives.
+	handles // it has a handler, which is trusted to forward the signal
+	dies    // it takes the default action, which makes its children orphans
+
+	// The signal passes through these two.
+	traps  // a script with a trap
+	passes // it ignores the signal or leaves it pending, or is a script with no trap
+
+	// It passes through these too. They are ended once all is quiet below them.
+	prompts // an interactive shell; by SIGHUP
+	isInit  // PID 1 of a namespace, with no handler; by SIGKILL
+	carries // it would die, and take a descendant's stdout or life along; by SIGTERM
+)
+
+var closingSignals = map[role]unix.Signal{prompts: unix.SIGHUP, isInit: unix.SIGKILL, carries: unix.SIGTERM}
+
+// A record is what a shutdown remembers of one process.
+type record struct {
+	firstRound   int
+	wasListening bool      // it held a GPU and listened for SIGTERM when first seen
+	spareUntil   time.Time // a helper is not signalled before then
+
+	// The role is fixed when the process is asked, because a handler's first act is
+	// often to ignore the signal, or to restore its default.
+	role       role
+	askedAt    time.Time
+	askedRound int
+	wasShell   bool
+	closed     bool
+}
+
+// A shutdown is the memory between rounds.
+type shutdown struct {
+	rounds  int
+	records map[proc.ID]*record
+	// signalled are the processes to which a keeper, now dead, had sent SIGTERM.
+	signalled map[proc.ID]bool
+}
+
+// A stage is how far the grace has come.
+type stage struct {
+	now        time.Time
+	top        int           // its PID, or 0 once it has gone
+	orphansDue bool          // the top process has gone, and orphans have had their moment
+	lastCall   bool          // a fifth of the grace is left
+	linger     time.Duration // how long a helper may drain, once nobody needs it
+}
+
+// A delivery is a signal to send.
+type delivery struct {
+	to     *member
+	signal unix.Signal
+}
+
+// A round is one pass over a snapshot.
+type round struct {
+	*shutdown
+	stage
+	pipes      pipes
+	deliveries []delivery
+}
+
+// plan returns the signals that are due, in order, and takes them as sent.
+func (s *shutdown) plan(job snapshot, at stage) []delivery {
+	s.rounds++
+	r := round{shutdown: s, stage: at, pipes: findPipes(job)}
+	for _, m := range job.members {
+		r.observe(m, len(job.holders) > 0)
+	}
+	for _, m := range job.roots {
+		if m.PID == at.top {
+			r.visit(m)
+		} else if m.leadsToGPU() || at.orphansDue {
+			r.visitUnlessSpared(m)
+		}
+	}
+	if at.lastCall {
+		r.callHolders(job.roots)
+	}
+	return r.deliveries
+}
+
+// hasAsked reports whether a round has dealt with the process.
+func (s *shutdown) hasAsked(id proc.ID) bool { return s.records[id].role != unasked }
+
+// observe brings m's record up to date. Helpers wait: for every GPU holder, and
+// for those whose output they read.
+func (r *round) observe(m *member, jobHoldsGPU bool) {
+	if r.records == nil {
+		r.records = map[proc.ID]*record{}
+	}
+	if r.records[m.ID] == nil {
+		r.records[m.ID] = &record{firstRound: r.rounds, wasListening: m.holdsGPU && m.listens(unix.SIGTERM)}
+	}
+	if m.leadsToGPU() {
+		return
+	}
+	if jobHoldsGPU || r.pipes.waitsForWriter(m) {
+		r.records[m.ID].spareUntil = r.now.Add(r.linger)
+	}
+}
+
+func (r *round) visitUnlessSpared(m *member) (busy bool) {
+	rec := r.records[m.ID]
+	isHelper := rec.role == unasked && !m.leadsToGPU()
+	if isHelper && !r.now.After(rec.spareUntil) {
+		return true
+	}
+	return r.visit(m)
+}
+
+// visit asks m to end, and goes on below it if it will not pass that on. It
+// reports whether anything there may still be finishing its work.
+func (r *round) visit(m *member) (busy bool) {
+	rec := r.records[m.ID]
+	if mustAsk(m, rec) {
+		r.ask(m)
+	}
+	if rec.role == handles && r.leavesPending(m) {
+		rec.role = passes
+	}
+	switch rec.role {
+	case handles, dies:
+		return true
+	case traps:
+		r.passThroughTrap(m)
+		return true
+	default:
+		busy = r.passThrough(m, m.children) || m.holderBelow
+		if !busy {
+			r.close(m)
+		}
+		return busy
+	}
+}
+
+// mustAsk is also true if a signal was lost: on a shell that then ran another
+// program in its own place, or on an init that had no handler yet.
+func mustAsk(m *member, rec *record) bool {
+	switch rec.role {
+	case unasked:
+		return true
+	case isInit:
+		return m.listens(unix.SIGTERM)
+	default:
+		return rec.wasShell && m.shell == notShell && m.holdsGPU
+	}
+}
+
+func (r *round) ask(m *member) {
+	rec := r.records[m.ID]
+	// A GPU holder that has given up its handler has heard from someone else.
+	gaveUpHandler := rec.wasListening && !m.listens(unix.SIGTERM)
+	hasHeard := gaveUpHandler || r.signalled[m.ID]
+	delete(r.signalled, m.ID)
+
+	rec.role = r.roleOf(m)
+	if hasHeard && m.holdsGPU {
+		rec.role = handles
+	}
+	rec.askedAt, rec.askedRound, rec.wasShell = r.now, r.rounds, m.shell != notShell
+
+	_, endsLater := closingSignals[rec.role]
+	if !hasHeard && !endsLater {
+		r.deliveries = append(r.deliveries, delivery{m, unix.SIGTERM})
+	}
+}
+
+func (r *round) roleOf(m *member) role {
+	switch {
+	case m.shell == interactiveShell:
+		return prompts
+	case m.ignores(unix.SIGTERM):
+		return passes
+	case m.shell == scriptShell && m.signals.Caught.Has(unix.SIGTERM):
+		return traps
+	case m.shell == notShell && m.listens(unix.SIGTERM):
+		return handles
+	case m.signals.Init:
+		return isInit
+	case r.isCarrier(m):
+		return carries
+	case m.shell == scriptShell:
+		return passes
+	default:
+		return dies
+	}
+}
+
+// isCarrier spots `conda run`, which reads its command's output, and bwrap, whose
+// sandbox may be set to die with it.
+func (r *round) isCarrier(m *member) bool {
+	if m.holdsGPU {
+		return false
+	}
+	hasSandbox := m.shell == notShell && slices.ContainsFunc(m.children, func(child *member) bool { return child.signals.Init })
+	return hasSandbox || r.pipes.readsFromBelow(m)
+}
+
+// leavesPending spots a wrapper that blocks SIGTERM for good, as unshare does. A
+// GPU holder that blocks it is more likely to look between two steps, and then
+// needs its data loaders.
+func (r *round) leavesPending(m *member) bool {
+	stuck := m.signals.Pending.Has(unix.SIGTERM) && m.signals.Blocked.Has(unix.SIGTERM) && m.State == 'S'
+	return stuck && !m.holdsGPU && r.now.Sub(r.records[m.ID].askedAt) >= pendingPatience
+}
+
+// passThrough visits children of parent. What it started after it was asked, such
+// as a trap's commands, runs undisturbed unless it opens a GPU.
+func (r *round) passThrough(parent *member, children []*member) (busy bool) {
+	for _, child := range children {
+		if r.startedAfterAsking(parent, child) && !child.leadsToGPU() {
+			continue
+		}
+		if r.visitUnlessSpared(child) {
+			busy = true
+		}
+	}
+	return busy
+}
+
+func (r *round) startedAfterAsking(parent, child *member) bool {
+	return r.records[child.ID].firstRound > r.records[parent.ID].askedRound
+}
+
+func (r *round) passThroughTrap(shell *member) {
+	commands := commandsToSignal(shell, true)
+	// The trap has had its turn, so nothing that came after it is left to it.
+	for _, child := range shell.children {
+		if r.startedAfterAsking(shell, child) && !slices.Contains(commands, child) {
+			commands = append(slices.Clip(commands), child)
+		}
+	}
+	// In `train & sleep 1d` the trainer waits for the trap, and the trap for sleep.
+	trapIsHeldUp := shell.holderBelow && !slices.ContainsFunc(commands, (*member).leadsToGPU)
+	for _, command := range commands {
+		if trapIsHeldUp && !r.pipes.waitsForWriter(command) {
+			r.records[command.ID].spareUntil = time.Time{}
+		}
+	}
+	r.passThrough(shell, commands)
+}
+
+// close ends a process that was only kept for those below it. It takes a second
+// look first, since an init in sigwait can pass for one with no handler.
+func (r *round) close(m *member) {
+	rec := r.records[m.ID]
+	signal, endsLater := closingSignals[rec.role]
+	if endsLater && !rec.closed && rec.askedRound < r.rounds {
+		rec.closed = true
+		r.deliveries = append(r.deliveries, delivery{m, signal})
+	}
+}
+
+// callHolders is the last call, for the topmost GPU holders. A handler above them
+// may have swallowed the signal, and twice is better than never.
+func (r *round) callHolders(members []*member) {
+	for _, m := range members {
+		role := r.records[m.ID].role
+		switch {
+		case !m.holdsGPU || role == passes:
+			r.callHolders(m.children)
+		case role == unasked && m.listens(unix.SIGTERM):
+			r.ask(m)
+		}
+	}
+}
