@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [urfave_cli_no_docs, slurm, soak, bench]
+  build-tags: [urfave_cli_no_docs, slurm, soak, bench, recipes]
 
 linters:
   enable: [copyloopvar, depguard, errorlint, gocritic, intrange, misspell, nolintlint, predeclared, revive, unconvert, unparam, wastedassign]
