@@ -230,7 +230,7 @@ func TestHelpersDoNotAnswerToAKillByName(t *testing.T) {
 	m := machine(t, "idle-1")
 	p := m.Start("gpurun simjob ready secret hold")
 	m.PID("secret")
-	for _, helper := range []string{"job-keeper", "nvml-probe"} {
+	for _, helper := range []string{"job-keeper", "job-witness", "nvml-probe"} {
 		m.Run(fmt.Sprintf("cat /proc/%d/cmdline", p.Child(helper).PID)).Omits("gpurun|secret")
 	}
 	m.Run(fmt.Sprintf("ls -l /proc/%d/fd", m.PID("secret"))).Omits("nvidia|state|socket")
