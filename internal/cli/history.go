@@ -15,6 +15,9 @@ import (
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
+// shownRuns is how many runs the table has by default.
+const shownRuns = 20
+
 func historyCommand() *command {
 	var o historyOptions
 	return &command{
@@ -60,26 +63,30 @@ func (o *historyOptions) run(in *invocation) (exit, error) {
 	if err := in.usageError(); err != nil {
 		return 0, err
 	}
-	asJSON, last := o.json, o.last
-	if !in.given("last") && !asJSON {
-		last = 20
+	last := o.last
+	if !in.given("last") && !o.json {
+		last = shownRuns
 	}
-	runs, err := lastRuns(last)
+	runs, err := lastRuns(in.log, last)
 	if err != nil {
 		return 0, err
 	}
-	if asJSON {
-		_, err := os.Stdout.Write(ui.JSON(struct {
-			Schema int           `json:"schema"`
-			Runs   []history.Run `json:"runs"`
-		}{1, runs}, true))
-		return exitOK, err
+	if !o.json {
+		printRuns(runs)
+		return exitOK, nil
 	}
-	printRuns(runs)
-	return exitOK, nil
+	_, err = os.Stdout.Write(ui.JSON(historyDocument{Schema: 1, Runs: runs}, true))
+	return exitOK, err
 }
 
-func lastRuns(n int) ([]history.Run, error) {
+// historyDocument is what --json prints.
+type historyDocument struct {
+	Schema int           `json:"schema"`
+	Runs   []history.Run `json:"runs"`
+}
+
+// lastRuns gives an empty list and never nil, which JSON would show as null.
+func lastRuns(log *ui.Log, n int) ([]history.Run, error) {
 	store, err := history.Default()
 	if errors.Is(err, history.ErrOff) {
 		log.Info("history", err.Error())
@@ -97,29 +104,38 @@ func lastRuns(n int) ([]history.Run, error) {
 	}
 	if len(runs) == 0 {
 		log.Info("history", "no runs yet")
+		return []history.Run{}, nil
 	}
-	return append([]history.Run{}, runs...), nil
+	return runs, nil
 }
 
+const runRow = "%-12s %-7s %7s %9s %4s %-10s %s"
+
 func printRuns(runs []history.Run) {
-	const row = "%-12s %-7s %7s %9s %4s %-10s %s"
-	width := screen().Width
-	for i, r := range runs {
-		if i == 0 {
-			fmt.Printf(row+"\n", "STARTED", "GPU", "TIME", "PEAK", "EXIT", "MEMORY", "COMMAND")
-		}
-		labels, peak, memory := []string{}, "-", "-"
-		for _, g := range r.GPUs {
-			labels = append(labels, g.Label)
-		}
-		if bytes, known := history.Peak(r.GPUs); known {
-			peak = text.Bytes(bytes)
-		}
-		if r.Memory != nil {
-			memory = *r.Memory
-		}
-		lasted := text.Duration(time.Duration(r.Seconds * float64(time.Second)))
-		fmt.Println(text.Cut(fmt.Sprintf(row, r.Started.Local().Format("Jan 02 15:04"), text.Cut(strings.Join(labels, ","), 7),
-			lasted, peak, strconv.Itoa(r.ExitCode), memory, strings.Join(r.Command, " ")), width))
+	if len(runs) == 0 {
+		return
 	}
+	fmt.Printf(runRow+"\n", "STARTED", "GPU", "TIME", "PEAK", "EXIT", "MEMORY", "COMMAND")
+	width := screen().Width
+	for _, r := range runs {
+		fmt.Println(text.Cut(describeRun(r), width))
+	}
+}
+
+func describeRun(r history.Run) string {
+	var labels []string
+	for _, g := range r.GPUs {
+		labels = append(labels, g.Label)
+	}
+	peak, memory := "-", "-"
+	if bytes, known := history.Peak(r.GPUs); known {
+		peak = text.Bytes(bytes)
+	}
+	if r.Memory != nil {
+		memory = *r.Memory
+	}
+	started := r.Started.Local().Format("Jan 02 15:04")
+	gpus := text.Cut(strings.Join(labels, ","), 7)
+	lasted := text.Duration(time.Duration(r.Seconds * float64(time.Second)))
+	return fmt.Sprintf(runRow, started, gpus, lasted, peak, strconv.Itoa(r.ExitCode), memory, strings.Join(r.Command, " "))
 }

@@ -51,38 +51,32 @@ type statusOptions struct {
 }
 
 func (o *statusOptions) run(in *invocation) (exit, error) {
-	asJSON, watch := o.json, o.watch
 	in.refuseArguments()
 	if err := in.usageError(); err != nil {
 		return 0, err
 	}
 	client := driver.Client{Timeout: o.driverTimeout}
 	defer client.Close()
+	book := ledger.Ledger{Path: ledger.DefaultPath()}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT)
 	defer stop()
-	book := ledger.Ledger{Path: ledger.DefaultPath()}
-	for warned := false; ; {
+
+	warned := false
+	for {
 		reading, err := client.Read(ctx, driver.Query{Depth: driver.Full})
 		if ctx.Err() != nil {
 			return exit(syscall.SIGINT), nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return 0, err
 		}
 		state, err := book.Read()
 		if err != nil && !warned {
 			warned = true
-			log.Warn("state", fmt.Sprintf("%v; jobs and reservations are not shown", err))
+			in.log.Warn("state", fmt.Sprintf("%v; jobs and reservations are not shown", err))
 		}
-		s := status.Gather(reading.Snapshot, state)
-		switch {
-		case asJSON:
-			_, err = os.Stdout.Write(ui.JSON(s, !watch))
-		case watch:
-			_, err = fmt.Print(frame(s.Draw(screen())))
-		default:
-			_, err = fmt.Print(s.Draw(screen()))
-		}
-		if err != nil || !watch {
+		_, err = fmt.Print(o.render(status.Gather(reading.Snapshot, state)))
+		if err != nil || !o.watch {
 			return exitOK, err
 		}
 		select {
@@ -90,6 +84,16 @@ func (o *statusOptions) run(in *invocation) (exit, error) {
 		case <-time.After(watchInterval):
 		}
 	}
+}
+
+func (o *statusOptions) render(s status.Status) string {
+	switch {
+	case o.json:
+		return string(ui.JSON(s, !o.watch))
+	case o.watch:
+		return frame(s.Draw(screen()))
+	}
+	return s.Draw(screen())
 }
 
 func screen() status.Screen {

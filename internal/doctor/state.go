@@ -1,0 +1,105 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/ledger"
+	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/ui/text"
+)
+
+func checkState() []Finding {
+	book := ledger.Ledger{Path: ledger.DefaultPath()}
+	checkErr := book.Check()
+	state, readErr := book.Read()
+	dir, pathErr := realPath(book.Path)
+	if err := cmp.Or(checkErr, readErr, pathErr); err != nil {
+		unusable := warn("state", err.Error(), "jobs run unreserved, and --exclusive fails; set GPURUN_STATE_DIR")
+		return append([]Finding{unusable}, checkLeftovers(state)...)
+	}
+
+	findings := []Finding{checkSharing(dir, state)}
+	if state.Skipped > 0 {
+		findings = append(findings, warn("state", fmt.Sprintf("%s has %d live records that this release cannot read", dir, state.Skipped), "upgrade gpurun"))
+	}
+	return append(findings, checkLeftovers(state)...)
+}
+
+func realPath(path string) (string, error) {
+	absolute, err := filepath.Abs(path)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(absolute)
+}
+
+// checkSharing says whose jobs see the caller's claims.
+func checkSharing(dir string, state ledger.State) Finding {
+	const remedy = "jobs outside cannot see these claims, nor these jobs theirs; mount the host's /run/gpurun here, or make it"
+	counts := fmt.Sprintf("%d running, %d queued", len(state.Jobs), len(state.Queue))
+	chosen := os.Getenv("GPURUN_STATE_DIR") != ""
+	visibility := visibilityOf(dir)
+	closed := closedPart(dir)
+	switch {
+	case visibility == private:
+		return warn("state", "claims are not shared: "+dir+" is on a private mount of this service, job or container", remedy)
+	case visibility == containerOnly && !chosen:
+		return warn("state", "claims are not shared beyond this container: "+dir+" is its own", remedy)
+	case closed == dir:
+		return warn("state", dir+" is closed to some users", "their jobs cannot share claims with yours; chmod 1777 it")
+	case closed != "":
+		return warn("state", dir+" is closed to some users, since "+closed+" is", "their jobs cannot share claims with yours; choose another GPURUN_STATE_DIR")
+	case visibility == containerOnly:
+		return ok("state", dir+" is this container's own, so claims are not shared beyond it: "+counts)
+	case visibility == unknown:
+		return ok("state", dir+" is usable, but whether jobs elsewhere on the host see it cannot be told from here: "+counts)
+	case chosen:
+		return ok("state", dir+" is shared by all users who have this GPURUN_STATE_DIR: "+counts)
+	}
+	return ok("state", dir+" is shared by all users: "+counts)
+}
+
+// closedPart returns the directory that keeps some users from writing in dir, or "".
+func closedPart(dir string) string {
+	const everything, search = 0o777, 0o111
+	needed := os.FileMode(everything)
+	for ; dir != "/"; dir = filepath.Dir(dir) {
+		info, err := os.Stat(dir)
+		if err != nil || info.Mode()&needed != needed {
+			return dir
+		}
+		needed = search
+	}
+	return ""
+}
+
+func checkLeftovers(state ledger.State) []Finding {
+	var names []string
+	for _, job := range ledger.Own(state.Abandoned) {
+		for _, p := range job.Remains {
+			names = append(names, fmt.Sprintf("%d (%s)", p.PID, p.Name))
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	line := fmt.Sprintf("an earlier job of yours left %s behind: %s", text.Count(len(names), "process", "processes"), text.List(names, 3))
+	return []Finding{warn("leftovers", line, "run 'gpurun clean'")}
+}
+
+func checkHistory(context.Context) Finding {
+	store, err := history.Default()
+	if err == nil {
+		err = cmp.Or(os.MkdirAll(store.Dir, 0o700), unix.Access(store.Dir, unix.W_OK))
+	}
+	if err != nil {
+		return warn("history", "runs are not recorded: "+err.Error(), "--min-free auto takes an idle GPU each time")
+	}
+	return ok("history", "runs are recorded in "+store.Dir)
+}
