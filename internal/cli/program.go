@@ -4,8 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/gpurun/gpurun/internal/ui/text"
@@ -43,40 +41,7 @@ func findProgram(name string) (string, error) {
 // looksLikeValue spots the 30 of `gpurun --wait 30`, which was not meant as a job.
 func looksLikeValue(word string) bool { return word != "" && word[0] >= '0' && word[0] <= '9' }
 
-// A delegator is a program that hands its work to a daemon outside the job.
-type delegator struct {
-	programs []string
-	verbs    []string // one of these must be among the arguments, if any is given
-	unless   string
-	works    string // the form that works
-}
-
-var delegators = []delegator{
-	{[]string{"docker", "nerdctl"}, []string{"run", "exec", "start", "compose"}, "", "run gpurun inside the container, and mount the state directory"},
-	{[]string{"docker-compose"}, nil, "", "run gpurun inside the container, and mount the state directory"},
-	{[]string{"tmux"}, nil, "", "put gpurun inside: tmux new 'gpurun COMMAND'"},
-	{[]string{"screen"}, nil, "", "put gpurun inside: screen gpurun COMMAND"},
-	{[]string{"ray"}, []string{"start"}, "--block", "keep the server in the job: gpurun ray start --block"},
-	{[]string{"ray"}, []string{"submit", "exec"}, "", "wrap the server instead: gpurun ray start --block"},
-	{[]string{"ollama"}, []string{"run"}, "", "wrap the server instead: gpurun ollama serve"},
-	{[]string{"srun"}, nil, "", "put gpurun inside: srun gpurun COMMAND"},
-	{[]string{"sbatch"}, nil, "", "put 'exec gpurun COMMAND' in the batch script"},
-	{[]string{"ssh"}, nil, "", "put gpurun inside: ssh HOST gpurun COMMAND"},
-	{[]string{"systemd-run"}, nil, "--scope", "put gpurun inside: systemd-run gpurun COMMAND"},
-}
-
-// delegation reports whether a command's work is beyond reach.
-func delegation(command []string) (program, works string, ok bool) {
-	for len(command) > 1 && (slices.Contains([]string{"sudo", "env", "nohup", "nice"}, filepath.Base(command[0])) ||
-		strings.HasPrefix(command[0], "-") || strings.Contains(command[0], "=")) {
-		command = command[1:]
-	}
-	program = filepath.Base(command[0])
-	for _, d := range delegators {
-		hasVerb := d.verbs == nil || slices.ContainsFunc(command[1:], func(arg string) bool { return slices.Contains(d.verbs, arg) })
-		if slices.Contains(d.programs, program) && hasVerb && (d.unless == "" || !slices.Contains(command, d.unless)) {
-			return program, d.works, true
-		}
-	}
-	return "", "", false
+func isProgram(name string) bool {
+	_, err := supervisor.LookPath(name)
+	return !errors.Is(err, fs.ErrNotExist)
 }

@@ -65,7 +65,7 @@ func launchCommand(s *settings) *command {
 		if in.mistake != nil && !hasProgram(in.commandLine) {
 			failEval()
 		}
-		return launch(*s, in.usageError()), nil
+		return runLaunch(*s, in.usageError()), nil
 	}
 	return c
 }

@@ -12,6 +12,8 @@ const (
 	idleBelow = 5
 	// worthNoting is the least memory whose idling is worth a note.
 	worthNoting = 256 * text.MiB
+	// leastSamples are needed across the window.
+	leastSamples = 20
 )
 
 // idleness averages utilisation over a sliding window. The figure is the whole
@@ -36,7 +38,8 @@ func (w *idleness) observe(at time.Duration, own int64, percent int, warmUp time
 		w.samples = w.samples[1:]
 	}
 	// A few samples across a suspension say nothing of the time between them.
-	if lasted = at - w.samples[0].at; lasted < window || len(w.samples) < 20 {
+	lasted = at - w.samples[0].at
+	if lasted < window || len(w.samples) < leastSamples {
 		return lasted, 0, false
 	}
 	for _, s := range w.samples {

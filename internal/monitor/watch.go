@@ -1,4 +1,3 @@
-// Package monitor draws conclusions from samples of a running job's GPU use.
 package monitor
 
 import (
@@ -10,35 +9,20 @@ import (
 	"github.com/gpurun/gpurun/placement"
 )
 
-// settleTime is how long a job with no size counts as still starting.
-const settleTime = 30 * time.Second
-
-// A Kind is a subject on which a run gets at most one note.
-type Kind string
-
-// The kinds.
 const (
-	Stray   Kind = "stray"
-	Growth  Kind = "growth"
-	Idle    Kind = "idle"
-	Crowded Kind = "crowded"
-	Overrun Kind = "overrun"
+	// settleTime is how long a job with no size counts as still starting.
+	settleTime = 30 * time.Second
+	// firstRise is the growth of a card's use that shows that some job has begun.
+	firstRise = 100 * text.MiB
 )
 
-// A Note is something that the job's owner should know, and what to do about it.
-type Note struct {
-	Kind Kind   `json:"kind"`
-	Text string `json:"text"`
-}
-
-// A Watcher follows one job. It does no input or output.
-type Watcher struct {
-	Notes []Note
-	// Touched are the GPUs that the job was given or was seen on.
-	Touched []string
-
-	warmUp time.Duration
-	gpus   []*track
+// A watcher draws conclusions from one job's samples. It does no input or output.
+type watcher struct {
+	notes notes
+	// touched are the GPUs that the job was given or was seen on.
+	touched []string
+	warmUp  time.Duration
+	gpus    []*track
 }
 
 // A track is the job's history on one of its GPUs.
@@ -50,28 +34,28 @@ type track struct {
 	since    time.Duration // when it first held memory
 	growth   growth
 	idle     idleness
-	recent   [2]moment
+	recent   [2]share
 }
 
-// A moment is the job's share of a card at one sample.
-type moment struct {
+// A share is the job's part of a card at one sample.
+type share struct {
 	gpu placement.GPU
 	own int64
 }
 
-// New starts watching a job that was given a choice of GPUs. warmUp is how long
-// a job may take to reach its steady state.
-func New(choice placement.Choice, warmUp time.Duration) *Watcher {
-	w := &Watcher{warmUp: warmUp, Touched: placement.UUIDs(choice.GPUs)}
+// newWatcher starts on a job that was given a choice of GPUs. warmUp is how long a
+// job may take to reach its steady state.
+func newWatcher(choice placement.Choice, warmUp time.Duration) *watcher {
+	w := &watcher{warmUp: warmUp, touched: placement.UUIDs(choice.GPUs)}
 	for i, g := range choice.GPUs {
-		at := moment{g, placement.Unknown}
-		w.gpus = append(w.gpus, &track{launch: g, reserved: choice.Shares[i].Reserved, peak: placement.Unknown, recent: [2]moment{at, at}})
+		first := share{g, placement.Unknown}
+		w.gpus = append(w.gpus, &track{launch: g, reserved: choice.Shares[i].Reserved, peak: placement.Unknown, recent: [2]share{first, first}})
 	}
 	return w
 }
 
-// Own returns the job's memory on g, or Unknown.
-func Own(s placement.Snapshot, g placement.GPU, owns func(placement.Process) bool) int64 {
+// ownBytes returns the job's memory on g, or Unknown.
+func ownBytes(s placement.Snapshot, g placement.GPU, owns func(placement.Process) bool) int64 {
 	blank := func(p placement.Process) bool { return p.Bytes == placement.Unknown && owns(p) }
 	if s.ForeignPIDs || !g.Listed || slices.ContainsFunc(g.Processes, blank) {
 		return placement.Unknown
@@ -79,114 +63,107 @@ func Own(s placement.Snapshot, g placement.GPU, owns func(placement.Process) boo
 	return g.Held(owns)
 }
 
-// Observe takes in a sample made at some time after the start, and returns the
+// observe takes in a sample made at some time after the start, and returns the
 // new notes.
-func (w *Watcher) Observe(at time.Duration, s placement.Snapshot, owns func(placement.Process) bool) []Note {
-	said := len(w.Notes)
+func (w *watcher) observe(at time.Duration, s placement.Snapshot, owns func(placement.Process) bool) []Note {
+	said := len(w.notes)
 	for _, g := range s.GPUs {
-		if i := slices.IndexFunc(w.gpus, func(t *track) bool { return t.launch.UUID == g.UUID }); i >= 0 {
-			w.follow(w.gpus[i], at, g, Own(s, g, owns))
-		} else if i := slices.IndexFunc(g.Processes, owns); i >= 0 && !s.ForeignPIDs {
-			w.strayed(g, g.Processes[i])
+		given := slices.IndexFunc(w.gpus, func(t *track) bool { return t.launch.UUID == g.UUID })
+		stray := slices.IndexFunc(g.Processes, owns)
+		switch {
+		case given >= 0:
+			w.follow(w.gpus[given], at, share{g, ownBytes(s, g, owns)})
+		case stray >= 0 && !s.ForeignPIDs:
+			w.strayed(g, g.Processes[stray])
 		}
 	}
-	return w.Notes[said:]
+	return w.notes[said:]
 }
 
-func (w *Watcher) say(kind Kind, text string) {
-	if !slices.ContainsFunc(w.Notes, func(n Note) bool { return n.Kind == kind }) {
-		w.Notes = append(w.Notes, Note{kind, text})
+func (w *watcher) strayed(g placement.GPU, p placement.Process) {
+	if !slices.Contains(w.touched, g.UUID) {
+		w.touched = append(w.touched, g.UUID)
 	}
+	w.notes.add(Stray, fmt.Sprintf("process %d of the job holds %s on GPU %s, which it was not given; "+
+		"look for code that sets CUDA_VISIBLE_DEVICES or picks a display or EGL device", p.PID, amount(p.Bytes), g.Label()))
 }
 
-func (w *Watcher) strayed(g placement.GPU, p placement.Process) {
-	if !slices.Contains(w.Touched, g.UUID) {
-		w.Touched = append(w.Touched, g.UUID)
+func amount(bytes int64) string {
+	if bytes == placement.Unknown {
+		return "memory"
 	}
-	size := "memory"
-	if p.Bytes != placement.Unknown {
-		size = text.Bytes(p.Bytes)
-	}
-	w.say(Stray, fmt.Sprintf("process %d of the job holds %s on GPU %s, which it was not given; "+
-		"look for code that sets CUDA_VISIBLE_DEVICES or picks a display or EGL device", p.PID, size, g.Label()))
+	return text.Bytes(bytes)
 }
 
-func (w *Watcher) follow(t *track, at time.Duration, g placement.GPU, own int64) {
-	if g.Used == placement.Unknown {
+func (w *watcher) follow(t *track, at time.Duration, now share) {
+	if now.gpu.Used == placement.Unknown {
 		return
 	}
-	t.recent = [2]moment{t.recent[1], {g, own}}
-	// Where the job's share cannot be read, the card's rise shows that it began.
-	if !t.holding && (own > 0 || own == placement.Unknown && g.Used > t.launch.Used+100*text.MiB) {
+	t.recent = [2]share{t.recent[1], now}
+	if !t.holding && t.hasBegun(now) {
 		t.holding, t.since = true, at
 	}
-	if own == placement.Unknown {
+	if now.own == placement.Unknown {
 		return
 	}
 	// Nothing in the list is no proof of nothing held: WSL2 may list nobody.
-	if own > 0 {
-		t.peak = max(t.peak, own)
+	if now.own > 0 {
+		t.peak = max(t.peak, now.own)
 	}
+	w.noteOverrun(t, now)
+	w.noteGrowth(t, at, now)
+	w.noteIdleness(t, at, now)
+}
 
-	if t.reserved > 0 && own > t.reserved+t.reserved/50 {
-		w.say(Overrun, fmt.Sprintf("the job holds %s on GPU %s but reserved %s, so jobs beside it may run out; raise --min-free, or use --min-free auto",
-			text.Bytes(own), g.Label(), text.Bytes(t.reserved)))
+// hasBegun goes by the card's rise where the job's share cannot be read.
+func (t *track) hasBegun(now share) bool {
+	if now.own == placement.Unknown {
+		return now.gpu.Used > t.launch.Used+firstRise
 	}
-	if t.holding && at-t.since >= w.warmUp {
-		if rate := t.growth.observe(at, own, w.warmUp, g.Total); rate > 0 && float64(g.Free)/rate < farOff.Seconds() {
-			full := time.Duration(float64(g.Free) / rate * float64(time.Second))
-			w.say(Growth, fmt.Sprintf("the job's memory grows by %s a minute, and GPU %s will be full in about %s; "+
-				"look for tensors, graphs or models kept from earlier steps, or give each round its own process",
-				text.Bytes(int64(rate*60)), g.Label(), text.Duration(full)))
-		}
+	return now.own > 0
+}
+
+func (w *watcher) noteOverrun(t *track, now share) {
+	if t.reserved > 0 && now.own > t.reserved+t.reserved/50 {
+		w.notes.add(Overrun, fmt.Sprintf("the job holds %s on GPU %s but reserved %s, so jobs beside it may run out; raise --min-free, or use --min-free auto",
+			text.Bytes(now.own), now.gpu.Label(), text.Bytes(t.reserved)))
 	}
-	if lasted, mean, idle := t.idle.observe(at, own, g.Utilization, w.warmUp); idle {
-		w.say(Idle, fmt.Sprintf("the job has held %s for %s with GPU %s only %.0f%% busy; "+
+}
+
+func (w *watcher) noteGrowth(t *track, at time.Duration, now share) {
+	if !t.holding || at-t.since < w.warmUp {
+		return
+	}
+	rate := t.growth.observe(at, now.own, w.warmUp, now.gpu.Total)
+	if rate <= 0 {
+		return
+	}
+	secondsLeft := float64(now.gpu.Free) / rate
+	if secondsLeft < farOff.Seconds() {
+		w.notes.add(Growth, fmt.Sprintf("the job's memory grows by %s a minute, and GPU %s will be full in about %s; "+
+			"look for tensors, graphs or models kept from earlier steps, or give each round its own process",
+			text.Bytes(int64(rate*60)), now.gpu.Label(), text.Duration(time.Duration(secondsLeft*float64(time.Second)))))
+	}
+}
+
+func (w *watcher) noteIdleness(t *track, at time.Duration, now share) {
+	lasted, mean, idle := t.idle.observe(at, now.own, now.gpu.Utilization, w.warmUp)
+	if idle {
+		w.notes.add(Idle, fmt.Sprintf("the job has held %s for %s with GPU %s only %.0f%% busy; "+
 			"usual causes are slow data loading, emptying the cache at every step, work on the CPU, or a hang",
-			text.Bytes(own), text.Duration(lasted), g.Label(), mean))
+			text.Bytes(now.own), text.Duration(lasted), now.gpu.Label(), mean))
 	}
 }
 
-// Peak returns the most that the job was seen to hold on its i-th GPU, or Unknown.
-func (w *Watcher) Peak(i int) int64 { return w.gpus[i].peak }
-
-// Settled reports whether the job has held memory for long enough.
-func (w *Watcher) Settled(at time.Duration) bool {
-	return !slices.ContainsFunc(w.gpus, func(t *track) bool { return !t.holding || at-t.since < settleTime })
-}
-
-// Failed explains a failure on a nearly full card. A job often dies before a
-// sample shows the card at its fullest, so the one after its end counts too.
-// whose names the holders of a card other than the job.
-func (w *Watcher) Failed(after placement.Snapshot, whose func(placement.GPU) string) []Note {
-	said := len(w.Notes)
+// peaks returns the most that the job was seen to hold on each GPU, or Unknown.
+func (w *watcher) peaks() (bytes []int64) {
 	for _, t := range w.gpus {
-		fullest := t.recent[1]
-		if t.recent[0].gpu.Free < fullest.gpu.Free {
-			fullest = t.recent[0]
-		}
-		if g, ok := after.Find(t.launch.UUID); ok && g.Free != placement.Unknown && g.Free < fullest.gpu.Free {
-			fullest = moment{g, placement.Unknown}
-		}
-		if g := fullest.gpu; g.Free <= g.Total/10 {
-			w.say(Crowded, crowded(g, fullest.own, whose(g)))
-		}
+		bytes = append(bytes, t.peak)
 	}
-	return w.Notes[said:]
+	return bytes
 }
 
-func crowded(g placement.GPU, own int64, others string) string {
-	note := fmt.Sprintf("the job failed with only %s free on GPU %s: ", text.Bytes(g.Free), g.Label())
-	if own != placement.Unknown && g.Used-own <= g.Overhead {
-		return note + text.Bytes(own) + " was its own; try a smaller batch or a larger card"
-	}
-	if own == placement.Unknown {
-		note += "its own share was not seen, and " + text.Bytes(g.Used) + " was in use"
-	} else {
-		note += fmt.Sprintf("%s was its own, and %s was not", text.Bytes(own), text.Bytes(g.Used-own))
-	}
-	if others != "" {
-		note += " (" + others + ")"
-	}
-	return note + "; ask for room with --min-free and --wait, or use --exclusive"
+// settled reports whether the job has held memory for long enough.
+func (w *watcher) settled(at time.Duration) bool {
+	return !slices.ContainsFunc(w.gpus, func(t *track) bool { return !t.holding || at-t.since < settleTime })
 }

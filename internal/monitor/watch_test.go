@@ -23,10 +23,10 @@ func utilisation(f func(s float64) float64) series {
 }
 
 // play samples a series every 5 s on a 24 GiB card, and returns the first note.
-func play(f series, length time.Duration, noise float64, seed uint64) (note Note, at time.Duration, w *Watcher) {
+func play(f series, length time.Duration, noise float64, seed uint64) (note Note, at time.Duration, w *watcher) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	g := placement.GPU{UUID: "GPU-a", Total: 24 << 30, Free: 24 << 30, Listed: true}
-	w = New(placement.Choice{GPUs: []placement.GPU{g}, Shares: []placement.Share{{}}}, time.Minute)
+	w = newWatcher(placement.Choice{GPUs: []placement.GPU{g}, Shares: []placement.Share{{}}}, time.Minute)
 	for ; at < length; at += 5*time.Second + time.Duration(random.IntN(50))*time.Millisecond {
 		mib, busy := f(at.Seconds())
 		if mib > 0 {
@@ -34,7 +34,7 @@ func play(f series, length time.Duration, noise float64, seed uint64) (note Note
 		}
 		g.Used, g.Utilization = int64(mib)<<20, int(busy)
 		g.Free, g.Processes = g.Total-g.Used, []placement.Process{{PID: 1, Bytes: g.Used}}
-		if notes := w.Observe(at, placement.Snapshot{GPUs: []placement.GPU{g}}, func(placement.Process) bool { return true }); len(notes) > 0 {
+		if notes := w.observe(at, placement.Snapshot{GPUs: []placement.GPU{g}}, func(placement.Process) bool { return true }); len(notes) > 0 {
 			return notes[0], at, w
 		}
 	}

@@ -18,7 +18,8 @@ func JSON[T any](v T, indent bool) []byte {
 	}
 	safe := make([]byte, 0, len(raw)+1)
 	for _, r := range string(raw) {
-		if r >= 0x7f && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+		acts := unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
+		if acts && r >= 0x7f {
 			safe = fmt.Appendf(safe, `\u%04x`, r)
 		} else {
 			safe = append(safe, string(r)...)

@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/gpurun/gpurun/internal/sys/slowfs"
 )
 
 const (
@@ -24,6 +26,7 @@ const (
 	maxCommand = 2048
 	maxFile    = 64 << 10
 
+	timeLayout  = "20060102T150405.000000"
 	suffix      = ".json"
 	draftSuffix = ".draft"
 )
@@ -73,11 +76,12 @@ func Default() (Store, error) {
 	if slices.Contains([]string{"off", "0", "false", "no"}, strings.ToLower(os.Getenv("GPURUN_HISTORY"))) {
 		return Store{}, ErrOff
 	}
-	base := os.Getenv("XDG_STATE_HOME")
+	base, home := os.Getenv("XDG_STATE_HOME"), os.Getenv("HOME")
 	if !filepath.IsAbs(base) {
-		if base = filepath.Join(os.Getenv("HOME"), ".local", "state"); !filepath.IsAbs(os.Getenv("HOME")) {
-			return Store{}, errors.New("neither XDG_STATE_HOME nor HOME is set")
-		}
+		base = filepath.Join(home, ".local", "state")
+	}
+	if !filepath.IsAbs(base) {
+		return Store{}, errors.New("neither XDG_STATE_HOME nor HOME is set")
 	}
 	return Store{filepath.Join(base, "gpurun", "history")}, nil
 }
@@ -90,23 +94,19 @@ func (s Store) Add(r Run, k Key) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
-		return err
-	}
-	name := filepath.Join(s.Dir, fmt.Sprintf("%s-%s-%s-%s", time.Now().UTC().Format("20060102T150405.000000"), r.ID, k.command, k.script))
-	if err = os.WriteFile(name+draftSuffix, append(content, '\n'), 0o600); err == nil {
-		err = os.Rename(name+draftSuffix, name+suffix)
-	}
-	if err != nil {
-		_ = os.Remove(name + draftSuffix)
-	}
-	return err
+	name := filepath.Join(s.Dir, fmt.Sprintf("%s-%s-%s-%s", time.Now().UTC().Format(timeLayout), r.ID, k.command, k.script))
+	return slowfs.Write(append(slowfs.MkdirAll(s.Dir, 0o700),
+		slowfs.Create(name+draftSuffix, append(content, '\n'), 0o600),
+		slowfs.Rename(name+draftSuffix, name+suffix),
+		slowfs.Tidy(name+draftSuffix),
+	)...)
 }
 
 func shorten(command []string) []string {
 	room := maxCommand
 	for i, word := range command {
-		if room -= len(word) + 1; room < 0 {
+		room -= len(word) + 1
+		if room < 0 {
 			return append(slices.Clone(command[:i]), word[:max(0, len(word)+room)]+"...")
 		}
 	}
@@ -129,29 +129,45 @@ func (s Store) names(suffix string) ([]string, error) {
 	return names, err
 }
 
-// Prune removes the oldest runs beyond MaxRuns, and what crashed writers left.
-func (s Store) Prune() {
+// expired returns the removals that make room for one more run, and those of what
+// crashed writers left.
+func (s Store) expired() (steps []slowfs.Step) {
 	names, _ := s.names("")
 	runs := 0
 	for _, name := range slices.Backward(names) {
 		path := filepath.Join(s.Dir, name)
-		if strings.HasSuffix(name, suffix) {
-			if runs++; runs > MaxRuns {
-				_ = os.Remove(path)
-			}
-		} else if info, err := os.Lstat(path); err == nil && strings.HasSuffix(name, draftSuffix) && time.Since(info.ModTime()) > time.Hour {
-			_ = os.Remove(path)
+		isRun := strings.HasSuffix(name, suffix)
+		if isRun {
+			runs++
+		}
+		tooMany := isRun && runs >= MaxRuns
+		if tooMany || isOldDraft(path) {
+			steps = append(steps, slowfs.Tidy(path))
 		}
 	}
+	return steps
+}
+
+func isOldDraft(path string) bool {
+	if !strings.HasSuffix(path, draftSuffix) {
+		return false
+	}
+	info, err := os.Lstat(path)
+	return err == nil && time.Since(info.ModTime()) > time.Hour
 }
 
 func (s Store) read(name string) (r Run, ok bool) {
 	path := filepath.Join(s.Dir, name)
-	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() > maxFile {
+	info, err := os.Lstat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() > maxFile {
 		return r, false
 	}
 	content, err := os.ReadFile(path)
-	return r, err == nil && json.Unmarshal(content, &r) == nil && r.Version >= 1
+	if err != nil {
+		return r, false
+	}
+	err = json.Unmarshal(content, &r)
+	return r, err == nil && r.Version >= 1
 }
 
 // Last returns the newest n runs, or all if n is 0, in the order in which they

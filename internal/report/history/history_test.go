@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/gpurun/gpurun/internal/sys/slowfs"
 )
 
 func write(t *testing.T, dir, name, content string) {
@@ -66,10 +68,12 @@ func TestTheStoreIsBounded(t *testing.T) {
 	write(t, s.Dir, "crashed.draft", released[:50])
 	write(t, s.Dir, "writing.draft", released[:50])
 	_ = os.Chtimes(filepath.Join(s.Dir, "crashed.draft"), time.Time{}, time.Now().Add(-2*time.Hour))
+	if err := slowfs.Write(s.expired()...); err != nil {
+		t.Fatal(err)
+	}
 	if err := s.Add(Run{Command: []string{"job", strings.Repeat("x", 1<<20)}}, Key{}); err != nil {
 		t.Fatal(err)
 	}
-	s.Prune()
 	names, _ := s.names("")
 	last, _, _ := s.Last(1)
 	if len(names) != MaxRuns+1 || names[0] != "202000006.json" || names[MaxRuns] != "writing.draft" || len(last[0].Command[1]) > maxCommand {

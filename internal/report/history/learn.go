@@ -75,12 +75,19 @@ func scriptOf(dir string, command []string) string {
 		case isRunner(word):
 			continue
 		}
-		info, err := os.Stat(absolute(word))
-		if err == nil && info.Mode().IsRegular() && (slices.Contains(scriptSuffixes, filepath.Ext(word)) || info.Mode()&0o111 != 0) {
+		if isScript(absolute(word)) {
 			return absolute(word)
 		}
 	}
 	return ""
+}
+
+func isScript(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	return slices.Contains(scriptSuffixes, filepath.Ext(path)) || info.Mode()&0o111 != 0
 }
 
 // A Lesson is what earlier runs say that a job needs on each GPU.
@@ -113,11 +120,13 @@ func (s Store) peakOf(names []string, part string) (most int64) {
 		r, ok := s.read(name)
 		peak, _ := Peak(r.GPUs)
 		// A run that died early never reached its size.
-		if !ok || peak <= 0 || peak > 1<<50 || r.ExitCode != 0 && r.Seconds < longEnough {
+		diedEarly := r.ExitCode != 0 && r.Seconds < longEnough
+		if !ok || peak <= 0 || peak > 1<<50 || diedEarly {
 			continue
 		}
 		most = max(most, peak)
-		if heeded++; heeded == lessons {
+		heeded++
+		if heeded == lessons {
 			break
 		}
 	}

@@ -1,0 +1,104 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gpurun/gpurun/internal/report"
+	"github.com/gpurun/gpurun/internal/ui"
+	"github.com/gpurun/gpurun/placement"
+	"github.com/gpurun/gpurun/placement/machine"
+)
+
+// acquire gets a job its lease. It returns the request with its size settled.
+func (l Launcher) acquire(ctx context.Context, r Request, keeper *keeper, past History) (Request, Lease, error) {
+	if r.LearnSize {
+		var err error
+		r.GPUs, err = l.learnSize(ctx, r.GPUs, past)
+		if err != nil {
+			lease, err := l.withoutGPUs(ctx, r, err)
+			return r, lease, err
+		}
+	}
+	lease, err := l.reserve(ctx, r, keeper)
+	return r, lease, err
+}
+
+// reserve finds the GPUs, queueing if asked to.
+func (l Launcher) reserve(ctx context.Context, r Request, keeper *keeper) (Lease, error) {
+	arrived := l.Now()
+	line := &queueLine{log: l.Log, now: l.Now, id: r.ID, since: arrived}
+	request := r.reservation(arrived)
+	request.Root = keeper.id
+	request.Notify = func(e machine.Event) { l.hearReservation(ctx, e, keeper, line) }
+
+	lease, err := l.Ledger.Reserve(ctx, request)
+	line.stop()
+	if err != nil {
+		return l.withoutGPUs(ctx, r, err)
+	}
+	if cause := context.Cause(ctx); cause != nil {
+		lease.Release()
+		return Lease{}, cause
+	}
+	l.sayRatings(lease.Ratings)
+	for _, w := range lease.Warnings {
+		l.warn(w)
+	}
+	return lease, nil
+}
+
+func (l Launcher) hearReservation(ctx context.Context, e machine.Event, keeper *keeper, line *queueLine) {
+	switch e.Kind {
+	case machine.SlowDriver:
+		l.Log.Info("driver", "waiting for the NVIDIA driver")
+	case machine.Warned:
+		l.warn(e.Warning)
+	case machine.Queued:
+		for _, detail := range l.inTheWay(ctx, e.Among, unsupervisedOnly).lines {
+			l.Log.Info("detail", detail)
+		}
+	case machine.Waiting:
+		keeper.close()
+		line.moved(e.Place, e.Wants.String()+e.Among.Note())
+	}
+}
+
+func (l Launcher) warn(w machine.Warning) {
+	l.Log.Warn(w.Kind, w.Text)
+	l.Log.Hint(w.Hint)
+}
+
+// withoutGPUs turns the reason why a launch got no GPU into its error, or under
+// --allow-cpu into a lease on none.
+func (l Launcher) withoutGPUs(ctx context.Context, r Request, err error) (Lease, error) {
+	if cause := context.Cause(ctx); cause != nil {
+		return Lease{}, cause
+	}
+	if refusal, refused := errors.AsType[*machine.Refusal](err); refused {
+		l.sayRatings(refusal.Ratings)
+		return Lease{}, l.explainRefusal(ctx, r, refusal)
+	}
+	fault, known := errors.AsType[*machine.Error](err)
+	if !known {
+		return Lease{}, err
+	}
+	hasNone := fault.NoDriver || fault.NoGPU
+	switch {
+	case hasNone && r.AllowCPU:
+		l.Driver.Close()
+		// The zero lease claims nothing.
+		return Lease{Grant: machine.Grant{ID: r.ID}, Claim: &machine.Lease{}}, nil
+	case fault.NoDriver:
+		return Lease{}, report.Failure{Err: err, Hint: fault.Hint + "; --allow-cpu runs without a GPU", Status: report.OwnError}
+	}
+	return Lease{}, err
+}
+
+func (l Launcher) sayRatings(ratings []placement.Rating) {
+	for _, r := range ratings {
+		line := fmt.Sprintf("GPU %s (%s) %s", r.GPU.Label(), r.GPU.Model(), r.Reason)
+		l.Log.Debug("rating", line, ui.Field("label", r.GPU.Label()), ui.Field("uuid", r.GPU.UUID))
+	}
+}

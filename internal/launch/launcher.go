@@ -1,0 +1,77 @@
+package launch
+
+import (
+	"context"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/monitor"
+	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/ui"
+	"github.com/gpurun/gpurun/placement"
+	"github.com/gpurun/gpurun/placement/machine"
+	"github.com/gpurun/gpurun/supervisor"
+	"github.com/gpurun/gpurun/supervisor/process"
+)
+
+// A Launcher is what a launch is given. New supplies the real ones.
+type Launcher struct {
+	Driver Driver
+	Ledger Ledger
+	// NewJob starts a keeper, which waits for its command.
+	NewJob func() (Job, error)
+	// History opens the past runs of a command.
+	History func(command []string) History
+	// Signals are those that ask the launch to end.
+	Signals <-chan syscall.Signal
+	Now     func() time.Time
+	Log     *ui.Log
+}
+
+// A Driver reads the GPUs, as *machine.Machine does.
+type Driver interface {
+	Snapshot(context.Context) (placement.Snapshot, error)
+	Sample(ctx context.Context, uuids []string) (placement.Snapshot, error)
+	Verify(ctx context.Context, check cleanup.Check, timeout time.Duration) cleanup.Verdict
+	Close()
+}
+
+// A Ledger has the claims and the queue.
+type Ledger interface {
+	Reserve(context.Context, machine.Request) (Lease, error)
+	Claims(placement.Snapshot) ([]placement.Claim, error)
+	Leftovers() ([]process.ID, error)
+}
+
+// A Lease is a job's GPUs, and its claim on them.
+type Lease struct {
+	machine.Grant
+	Claim
+}
+
+// A Claim is the hold that a *machine.Lease has.
+type Claim interface {
+	File() *os.File
+	OnRenew(hold func(*os.File))
+	Update(machine.Progress)
+	Ending(deadline time.Time)
+	Release(survivors ...process.ID)
+}
+
+// A Job is a command under a keeper, as *supervisor.Job is.
+type Job interface {
+	monitor.Job
+	Start(supervisor.Command) error
+	Wait() supervisor.Result
+	Signal(syscall.Signal)
+	Hold(*os.File) error
+	Close()
+}
+
+// A History is the past runs of one command, as *history.Recorder has them.
+type History interface {
+	Learn(context.Context) (history.Lesson, error)
+	Add(context.Context, history.Run) error
+}

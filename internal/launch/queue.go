@@ -1,0 +1,67 @@
+package launch
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/ui"
+	"github.com/gpurun/gpurun/internal/ui/text"
+)
+
+// A queueLine shows a waiter's place: as one live line on a terminal, and otherwise
+// as a line whenever it changes.
+type queueLine struct {
+	log   *ui.Log
+	now   func() time.Time
+	id    string
+	since time.Time
+
+	mu      sync.Mutex
+	place   int
+	wants   string
+	redraw  *time.Timer
+	stopped bool
+}
+
+func (q *queueLine) moved(place int, wants string) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if place == q.place {
+		return
+	}
+	q.place, q.wants = place, wants
+	if q.log.CanRedraw() {
+		q.draw()
+		return
+	}
+	q.log.Info("queued", q.text(), ui.Field("place", place), ui.Field("wants", wants))
+}
+
+func (q *queueLine) text() string {
+	waited := q.now().Sub(q.since).Truncate(time.Second)
+	return fmt.Sprintf("job %s is #%d in line (%s) for %s", q.id, q.place, text.Duration(waited), q.wants)
+}
+
+func (q *queueLine) draw() {
+	q.log.Live(q.text())
+	if q.redraw != nil {
+		q.redraw.Stop()
+	}
+	q.redraw = time.AfterFunc(time.Second, q.tick)
+}
+
+func (q *queueLine) tick() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.stopped && q.log.CanRedraw() {
+		q.draw()
+	}
+}
+
+func (q *queueLine) stop() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.stopped = true
+	q.log.Live("")
+}

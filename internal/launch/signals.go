@@ -1,0 +1,146 @@
+package launch
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/report"
+	"github.com/gpurun/gpurun/internal/sys/slowfs"
+	"github.com/gpurun/gpurun/placement/machine"
+	"github.com/gpurun/gpurun/supervisor"
+)
+
+// lastPatience is what the report and the last lines get once gpurun has been asked
+// to end. It is not zero, because a second SIGTERM must not cost a healthy report.
+const lastPatience = 3 * time.Second
+
+// A phase is a stretch of a launch in which a signal means one thing.
+type phase int
+
+const (
+	starting  phase = iota // it prevents the job
+	running                // it reaches the job; the supervisor catches all but machine.CancelSignal itself
+	verifying              // Ctrl-C skips the wait, and the others ask for what is under way
+	closing                // it bounds the wait for a file system or a terminal
+)
+
+// signals gives each signal its meaning. Each phase has a context.
+type signals struct {
+	done chan struct{}
+
+	mu       sync.Mutex
+	phase    phase
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	job      Job
+	received bool
+}
+
+func watchSignals(source <-chan syscall.Signal) *signals {
+	s := &signals{done: make(chan struct{})}
+	s.enter(starting)
+	go func() {
+		for {
+			select {
+			case received := <-source:
+				s.handle(received)
+			case <-s.done:
+				return
+			}
+		}
+	}()
+	return s
+}
+
+func (s *signals) stop() { close(s.done) }
+
+func (s *signals) enter(p phase) context.Context {
+	s.phase = p
+	s.ctx, s.cancel = context.WithCancelCause(context.Background())
+	return s.ctx
+}
+
+func (s *signals) handle(received syscall.Signal) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.received = true
+	switch s.phase {
+	case starting:
+		s.cancel(notStarted(received))
+	case running:
+		if received == machine.CancelSignal {
+			s.job.Terminate()
+		} else {
+			s.job.Signal(received)
+		}
+	case verifying:
+		if received == syscall.SIGINT {
+			s.cancel(nil)
+		}
+	case closing:
+		s.cancelSoon()
+	}
+}
+
+func notStarted(received syscall.Signal) error {
+	if received == machine.CancelSignal {
+		return report.Failure{Err: errors.New("cancelled; the job was not started"), Status: report.NoRoom}
+	}
+	return report.Failure{Err: errors.New("interrupted; the job was not started"), Status: report.Status(received)}
+}
+
+func (s *signals) cancelSoon() {
+	cancel := s.cancel
+	time.AfterFunc(lastPatience, func() { cancel(slowfs.ErrNoAnswer) })
+}
+
+func (s *signals) askedToEnd() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.received
+}
+
+// beforeJob returns the context that any signal cancels, with the launch's error.
+func (s *signals) beforeJob() context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ctx
+}
+
+// startJob starts the job unless a signal has come. Each signal thus either
+// prevents the job or reaches it.
+func (s *signals) startJob(job Job, c supervisor.Command) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := context.Cause(s.ctx); err != nil {
+		return err
+	}
+	if err := job.Start(c); err != nil {
+		return err
+	}
+	s.phase, s.job = running, job
+	return nil
+}
+
+// afterJob returns the context of the verification.
+func (s *signals) afterJob() context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.enter(verifying)
+}
+
+// afterOutcome returns the context of the last writes.
+func (s *signals) afterOutcome(o report.Outcome) context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ctx := s.enter(closing)
+	// The supervisor has had the signals that came while the job ran.
+	endedOnRequest := o.Run != nil && o.Run.EndedBy == report.Request
+	if s.received || endedOnRequest || endedByUser(o.Status()) {
+		s.cancelSoon()
+	}
+	return ctx
+}

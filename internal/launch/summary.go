@@ -1,0 +1,66 @@
+package launch
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/report"
+	"github.com/gpurun/gpurun/supervisor"
+)
+
+// moments is how soon a command that only starts the real work returns.
+const moments = 5 * time.Second
+
+// summary is the job's part of the outcome.
+func (job endedJob) summary(r Request, verdict cleanup.Verdict, quiet bool) report.Run {
+	run := report.Run{
+		Began: job.began, Lasted: job.lasted, Result: job.Result, EndedBy: job.endedBy(),
+		Verdict: verdict, Peaks: job.Peaks, Notes: job.Notes, Hint: job.hint(r, quiet),
+	}
+	if job.failedByItself() {
+		run.Notes = slices.Concat(run.Notes, job.explainFailure(verdict.After))
+	}
+	return run
+}
+
+func (job endedJob) endedBy() report.EndedBy {
+	if job.OverLimit {
+		return report.MaxMemory
+	}
+	switch job.Cause {
+	case supervisor.Terminated:
+		return report.Request
+	case supervisor.TimedOut:
+		return report.TimeLimit
+	case supervisor.Killed:
+		return report.Keyboard
+	}
+	return report.Itself
+}
+
+func (job endedJob) failedByItself() bool {
+	brokenPipe := report.Code(job.Status) == 128+int(syscall.SIGPIPE)
+	return job.endedBy() == report.Itself && job.Status != report.OK && !brokenPipe && !endedByUser(job.Status)
+}
+
+// endedByUser also accepts the exit code by which a shell reports such a signal.
+func endedByUser(s report.Status) bool {
+	signal := syscall.Signal(report.Code(s) - 128)
+	return slices.Contains([]syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT}, signal)
+}
+
+// hint is for a command that started its work in the background, and returned.
+func (job endedJob) hint(r Request, quiet bool) string {
+	returnedAtOnce := job.Err == nil && job.Status == report.OK && job.endedBy() == report.Itself && job.ranFor < moments
+	switch {
+	case !returnedAtOnce:
+		return ""
+	case len(job.EndedHolders) > 0:
+		return "the command returned while a process of it still used the GPU; to let that finish, add --wait-children"
+	case len(job.Leftovers) > 0 && isScript(r.Command) && !quiet:
+		return "if the script starts its work with &, add --wait-children"
+	}
+	return ""
+}

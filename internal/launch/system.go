@@ -1,0 +1,74 @@
+package launch
+
+import (
+	"context"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/sys/spawn"
+	"github.com/gpurun/gpurun/internal/ui"
+	"github.com/gpurun/gpurun/placement/machine"
+	"github.com/gpurun/gpurun/supervisor"
+)
+
+// spareThreads is for a job that uses up the user's process limit. Each goroutine
+// in a system call takes a thread, and under stress five are needed.
+const spareThreads = 8
+
+// New returns a launcher on this machine. It takes over the process's signals.
+func New(config machine.Config, log *ui.Log) Launcher {
+	// Fewer Ps mean fewer threads, which count against the user's process limit.
+	runtime.GOMAXPROCS(1)
+	m := machine.Open(config)
+	return Launcher{
+		Driver:  m,
+		Ledger:  machineLedger{m},
+		NewJob:  newJob,
+		History: func(command []string) History { return history.NewRecorder(command) },
+		Signals: endingSignals(),
+		Now:     time.Now,
+		Log:     log,
+	}
+}
+
+type machineLedger struct{ *machine.Machine }
+
+func (l machineLedger) Reserve(ctx context.Context, r machine.Request) (Lease, error) {
+	lease, err := l.Machine.Reserve(ctx, r)
+	if err != nil {
+		return Lease{}, err
+	}
+	return Lease{lease.Grant, lease}, nil
+}
+
+var reserveThreads = sync.OnceFunc(func() { spawn.ReserveThreads(spareThreads) })
+
+func newJob() (Job, error) {
+	job, err := supervisor.New()
+	if err != nil {
+		return nil, err
+	}
+	reserveThreads()
+	return job, nil
+}
+
+// endingSignals leaves out those that were ignored at the start, as under nohup.
+func endingSignals() <-chan syscall.Signal {
+	caught := make(chan os.Signal, 16)
+	signal.Notify(caught, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT, machine.CancelSignal)
+	heeded := make(chan syscall.Signal)
+	go func() {
+		for received := range caught {
+			s, _ := received.(syscall.Signal)
+			if s == machine.CancelSignal || !spawn.Inherited().Ignores(s) {
+				heeded <- s
+			}
+		}
+	}()
+	return heeded
+}

@@ -1,0 +1,145 @@
+package launch
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A wrapper is a program that runs the rest of its arguments as a command.
+type wrapper struct {
+	names string
+	// valued are its options that take the next word.
+	valued string
+	// operands is how many words of its own come before the command.
+	operands int
+	// forks means that the command is its child, and does not take its place.
+	forks bool
+}
+
+var wrappers = []wrapper{
+	{names: "env", valued: "-u --unset -C --chdir"},
+	{names: "nohup exec command"},
+	{names: "nice", valued: "-n --adjustment"},
+	{names: "ionice", valued: "-c --class -n --classdata"},
+	{names: "stdbuf", valued: "-i -o -e --input --output --error"},
+	{names: "numactl", valued: "-N -m -C -i -p --cpunodebind --membind --physcpubind --interleave --preferred"},
+	{names: "taskset chrt", operands: 1},
+	{names: "prlimit setpriv"},
+	{names: "setsid unbuffer", forks: true},
+	{names: "timeout", valued: "-s --signal -k --kill-after", operands: 1, forks: true},
+	{names: "time", valued: "-f --format -o --output", forks: true},
+	{names: "sudo doas", valued: "-u --user -g --group -C -D -p", forks: true},
+	{names: "flock", valued: "-w --wait --timeout -E", operands: 1, forks: true},
+	{names: "xargs", valued: "-a -d -E -I -L -n -P -s", forks: true},
+	{names: "tini dumb-init", forks: true},
+	// The operand is "run".
+	{names: "conda mamba micromamba", valued: "-n --name -p --prefix --cwd", operands: 1, forks: true},
+	{names: "uv poetry pixi pipenv", valued: "-e --environment -p --python --project --directory --with --extra --group", operands: 1, forks: true},
+}
+
+func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
+
+// unwrap returns the command that the first word runs, if that is a wrapper.
+func unwrap(command []string) (inner []string, forks, found bool) {
+	program := filepath.Base(command[0])
+	if isShell(program) {
+		return unwrapShell(command)
+	}
+	at := slices.IndexFunc(wrappers, func(w wrapper) bool { return among(program, w.names) })
+	if at < 0 {
+		return nil, false, false
+	}
+	w := wrappers[at]
+	operands := w.operands
+	for i := 1; i < len(command); i++ {
+		word := command[i]
+		switch {
+		case among(word, w.valued):
+			i++
+		case strings.HasPrefix(word, "-") || strings.Contains(word, "="):
+		case operands > 0:
+			operands--
+		default:
+			return command[i:], w.forks, true
+		}
+	}
+	return nil, false, false
+}
+
+func isShell(program string) bool { return among(program, "sh bash dash zsh") }
+
+// unwrapShell takes the first words of `sh -c '...'`. That is a guess, for warnings only.
+func unwrapShell(command []string) (inner []string, forks, found bool) {
+	if len(command) < 3 || !strings.HasPrefix(command[1], "-") || !strings.HasSuffix(command[1], "c") {
+		return nil, false, false
+	}
+	return append([]string{"env"}, strings.Fields(command[2])...), true, true
+}
+
+// A delegator is a program that hands its work to a daemon outside the job.
+type delegator struct {
+	names string
+	// verbs, if there are any, must be among the arguments, and unless must not.
+	verbs, unless string
+	// form is the one that works.
+	form string
+}
+
+var delegators = []delegator{
+	{names: "docker nerdctl", verbs: "run exec start compose", form: "run gpurun inside the container, and mount the state directory"},
+	{names: "docker-compose", form: "run gpurun inside the container, and mount the state directory"},
+	{names: "tmux", form: "put gpurun inside: tmux new 'gpurun COMMAND'"},
+	{names: "screen", form: "put gpurun inside: screen gpurun COMMAND"},
+	{names: "ray", verbs: "start", unless: "--block", form: "keep the server in the job: gpurun ray start --block"},
+	{names: "ray", verbs: "submit exec", form: "wrap the server instead: gpurun ray start --block"},
+	{names: "ollama", verbs: "run", form: "wrap the server instead: gpurun ollama serve"},
+	{names: "srun", form: "put gpurun inside: srun gpurun COMMAND"},
+	{names: "sbatch", form: "put 'exec gpurun COMMAND' in the batch script"},
+	{names: "ssh", form: "put gpurun inside: ssh HOST gpurun COMMAND"},
+	{names: "systemd-run", unless: "--scope", form: "put gpurun inside: systemd-run gpurun COMMAND"},
+}
+
+func (d delegator) matches(command []string) bool {
+	hasOneOf := func(list string) bool {
+		return slices.ContainsFunc(command[1:], func(arg string) bool { return among(arg, list) })
+	}
+	hasVerb := d.verbs == "" || hasOneOf(d.verbs)
+	return among(filepath.Base(command[0]), d.names) && hasVerb && !hasOneOf(d.unless)
+}
+
+// delegation reports whether a command's work is beyond reach, behind any wrappers.
+func delegation(command []string) (program, form string, found bool) {
+	for len(command) > 0 {
+		at := slices.IndexFunc(delegators, func(d delegator) bool { return d.matches(command) })
+		if at >= 0 {
+			return filepath.Base(command[0]), delegators[at].form, true
+		}
+		command, _, _ = unwrap(command)
+	}
+	return "", "", false
+}
+
+// setsidReturnsAtOnce spots a setsid that would lead the job's group. A leader cannot
+// make a session, so setsid forks, and without -w does not wait for its child.
+func setsidReturnsAtOnce(command []string) bool {
+	for len(command) > 0 {
+		inner, forks, _ := unwrap(command)
+		if filepath.Base(command[0]) == "setsid" {
+			options := command[1 : len(command)-len(inner)]
+			return len(inner) > 0 && !slices.ContainsFunc(options, isWaitOption)
+		}
+		if forks {
+			return false
+		}
+		command = inner
+	}
+	return false
+}
+
+// isWaitOption accepts --wait, -w and -fw.
+func isWaitOption(option string) bool { return strings.Contains(option, "w") }
+
+func isScript(command []string) bool {
+	return strings.HasSuffix(command[0], ".sh") || isShell(filepath.Base(command[0]))
+}

@@ -1,0 +1,194 @@
+// Package monitor turns samples of a running job into peaks, notes and limits.
+package monitor
+
+import (
+	"context"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/ui"
+	"github.com/gpurun/gpurun/placement"
+	"github.com/gpurun/gpurun/placement/machine"
+	"github.com/gpurun/gpurun/supervisor/process"
+)
+
+const (
+	// Looking starts fast, when a job changes most, and slows down to the other end.
+	fastestRecord = 10 * time.Millisecond
+	fastestSample = 40 * time.Millisecond
+	slowest       = 5 * time.Second
+	// limitInterval is the longest pause between samples of a job that has a limit.
+	limitInterval = time.Second
+	// pausePerProcess gives the walk over a huge tree about a thousandth of the time.
+	pausePerProcess = 50 * time.Millisecond
+	// samplePatience keeps a sick driver from delaying the record of processes.
+	samplePatience = 2 * time.Second
+	// maxBackoff is how often the pause doubles while samples fail.
+	maxBackoff = 6
+)
+
+// A Job is the running job, as *supervisor.Job shows it.
+type Job interface {
+	Keeper() process.ID
+	PID() int
+	Processes() []process.ID
+	Terminate()
+}
+
+// A Machine is where samples come from, as from *machine.Machine.
+type Machine interface {
+	Sample(ctx context.Context, uuids []string) (placement.Snapshot, error)
+	Claims(placement.Snapshot) ([]placement.Claim, error)
+}
+
+// Config says what to watch. The monitor has the Machine to itself until Stop.
+type Config struct {
+	Job     Job
+	Machine Machine
+	Grant   machine.Grant
+	// Record saves the job's processes. Should every supervisor be killed, that is
+	// the only proof that `gpurun clean` has.
+	Record func(machine.Progress)
+	Log    *ui.Log
+
+	WarmUp    time.Duration
+	MaxMemory placement.Size
+	Exclusive bool
+	// Delegated means that the job hands its work to a daemon.
+	Delegated bool
+}
+
+// A Monitor samples one job in the background.
+type Monitor struct {
+	Config
+	began  time.Time
+	cancel context.CancelFunc
+	done   chan struct{}
+
+	// These belong to the loop until it is done.
+	watcher       *watcher
+	members       []process.ID
+	listed        map[int]listing // by the driver's PID, as of the last sample
+	last          placement.Snapshot
+	failures      int
+	overLimit     bool
+	warnedNoLimit bool
+}
+
+// Findings are what the samples showed.
+type Findings struct {
+	// Peaks has a size, or placement.Unknown, for each GPU that the job was given.
+	Peaks []int64
+	Notes []Note
+	// Touched are the GPUs that the job was given or was seen on.
+	Touched []string
+	// Processes were the job's, and Neighbours are PIDs of others that were listed.
+	Processes  []process.ID
+	Neighbours []int
+	// Last is the last sample, if there was one.
+	Last placement.Snapshot
+	// OverLimit means that the job was ended for its memory.
+	OverLimit bool
+}
+
+// Start begins to watch a job that has just started.
+func Start(c Config) *Monitor {
+	ctx, cancel := context.WithCancel(context.Background())
+	m := &Monitor{Config: c, began: time.Now(), cancel: cancel, done: make(chan struct{}), watcher: newWatcher(c.Grant.Choice, c.WarmUp)}
+	if len(c.Grant.GPUs) == 0 {
+		close(m.done)
+		return m
+	}
+	if !CanMeasure(c.Grant.Before, c.Grant.GPUs) {
+		m.warnNoLimit()
+	}
+	go m.loop(ctx)
+	return m
+}
+
+// Stop ends the sampling.
+func (m *Monitor) Stop() Findings {
+	m.cancel()
+	<-m.done
+	f := Findings{
+		Peaks: m.watcher.peaks(), Notes: m.watcher.notes, Touched: m.watcher.touched,
+		Processes: slices.Clone(m.members), Last: m.last, OverLimit: m.overLimit,
+	}
+	for pid, l := range m.listed {
+		if l.own {
+			f.Processes = append(f.Processes, l.id)
+		} else {
+			f.Neighbours = append(f.Neighbours, pid)
+		}
+	}
+	return f
+}
+
+func (m *Monitor) loop(ctx context.Context) {
+	defer close(m.done)
+	// Over a long job the heap would otherwise grow to 4 MiB between collections.
+	thrifty := time.AfterFunc(time.Second, func() { debug.SetGCPercent(25) })
+	defer thrifty.Stop()
+
+	recordAt, sampleAt := fastestRecord, fastestSample
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(min(recordAt, sampleAt) - m.age()):
+		}
+		// A wake-up costs more than the work, so whatever is nearly due shares it.
+		now := m.age()
+		recordEvery, sampleEvery := m.intervals(now)
+		if recordAt <= now+recordEvery/2 {
+			m.record()
+			walkPause := min(time.Duration(len(m.members))*pausePerProcess, now)
+			recordAt = now + max(recordEvery, walkPause)
+		}
+		if sampleAt <= now+sampleEvery/2 {
+			m.sample(ctx)
+			sampleAt = m.age() + sampleEvery<<min(m.failures, maxBackoff)
+		}
+	}
+}
+
+func (m *Monitor) age() time.Duration { return time.Since(m.began) }
+
+// intervals grow with the job's age.
+func (m *Monitor) intervals(age time.Duration) (record, sample time.Duration) {
+	steady := max(fastestRecord, min(slowest, m.WarmUp/12))
+	if m.hasLimit() {
+		steady = min(steady, limitInterval)
+	}
+	return min(max(fastestRecord, age/10), slowest), min(max(fastestSample, age/3), steady)
+}
+
+func (m *Monitor) record() {
+	m.members = m.Job.Processes()
+	m.Record(machine.Progress{Top: m.Job.PID(), Settled: m.watcher.settled(m.age()), Processes: m.members})
+}
+
+func (m *Monitor) sample(ctx context.Context) {
+	bounded, cancel := context.WithTimeout(ctx, samplePatience)
+	defer cancel()
+	s, err := m.Machine.Sample(bounded, m.watcher.touched)
+	if err != nil {
+		m.failures++
+		if m.failures > 1 && ctx.Err() == nil {
+			m.warnNoLimit()
+		}
+		return
+	}
+	m.failures, m.last = 0, s
+	m.listed = m.attribute(s)
+	m.say(m.watcher.observe(m.age(), s, m.owns))
+	m.noteIntruder(s)
+	m.enforceLimit(s)
+}
+
+func (m *Monitor) say(notes []Note) {
+	for _, n := range notes {
+		m.Log.Warn(string(n.Kind), "note: "+n.Text, ui.Field("kind", n.Kind), ui.Field("text", n.Text))
+	}
+}

@@ -1,0 +1,92 @@
+// Package report is the outcome of a launch, and its forms: the exit status, the
+// closing lines, the file of --report, and the history's entry.
+package report
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/monitor"
+	"github.com/gpurun/gpurun/placement"
+	"github.com/gpurun/gpurun/supervisor"
+)
+
+// An Outcome is all that is known of a launch that is over.
+type Outcome struct {
+	ID string
+	// Err is why gpurun refused or failed. A job may have run all the same.
+	Err error
+	// Start is nil unless the launch got as far as starting the job.
+	Start *Start
+	// Run is nil unless the job ran.
+	Run *Run
+}
+
+// A Start is where a job was started, and after how long.
+type Start struct {
+	placement.Choice
+	Waited time.Duration
+}
+
+// A Run is a job that has run.
+type Run struct {
+	Began time.Time
+	// Lasted is until its last process had gone.
+	Lasted  time.Duration
+	Result  supervisor.Result
+	EndedBy EndedBy
+	Verdict cleanup.Verdict
+	// Peaks has a size, or placement.Unknown, for each GPU of the Start.
+	Peaks []int64
+	Notes []monitor.Note
+	// Hint is advice on how to run the job next time, if there is any.
+	Hint string
+}
+
+// EndedBy is why a job ended.
+type EndedBy string
+
+// The causes.
+const (
+	Itself    EndedBy = "itself"
+	Request   EndedBy = "request"
+	TimeLimit EndedBy = "time-limit"
+	MaxMemory EndedBy = "max-memory"
+	Keyboard  EndedBy = "keyboard"
+)
+
+// Status returns how gpurun itself must end.
+func (o Outcome) Status() Status {
+	if o.Run == nil {
+		return StatusOf(o.Err)
+	}
+	run := o.Run
+	// A status that is not known reads as success here.
+	failed := run.Result.Status != OK
+	switch {
+	case run.EndedBy == TimeLimit || run.EndedBy == MaxMemory:
+		return AtLimit
+	case failed:
+		return run.Result.Status
+	case run.Verdict.Outcome == cleanup.Held:
+		return Held
+	case o.Err != nil:
+		return StatusOf(o.Err)
+	case run.EndedBy == Keyboard:
+		// Under --wait-children the top process may have succeeded long before.
+		return Status(syscall.SIGINT)
+	}
+	return OK
+}
+
+// memory returns the verdict, or nil if no job ran on a GPU.
+func (o Outcome) memory() *string {
+	if o.Run == nil {
+		return nil
+	}
+	if len(o.Start.GPUs) == 0 && o.Run.Verdict.Outcome != cleanup.Held {
+		return nil
+	}
+	return new(string(o.Run.Verdict.Outcome))
+}
