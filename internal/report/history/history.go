@@ -115,6 +115,13 @@ func shorten(command []string) []string {
 
 // names lists the files with a suffix, oldest first.
 func (s Store) names(suffix string) ([]string, error) {
+	names, err := s.list()
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, suffix) })
+	slices.Sort(names)
+	return names, err
+}
+
+func (s Store) list() ([]string, error) {
 	dir, err := os.Open(s.Dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -123,37 +130,34 @@ func (s Store) names(suffix string) ([]string, error) {
 		return nil, err
 	}
 	defer dir.Close()
-	names, err := dir.Readdirnames(-1)
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, suffix) })
-	slices.Sort(names)
-	return names, err
+	return dir.Readdirnames(-1)
 }
 
 // expired returns the removals that make room for one more run, and those of what
 // crashed writers left.
 func (s Store) expired() (steps []slowfs.Step) {
-	names, _ := s.names("")
-	runs := 0
-	for _, name := range slices.Backward(names) {
-		path := filepath.Join(s.Dir, name)
-		isRun := strings.HasSuffix(name, suffix)
-		if isRun {
-			runs++
+	names, _ := s.list()
+	var runs []string
+	for _, name := range names {
+		if strings.HasSuffix(name, suffix) {
+			runs = append(runs, name)
+		} else if s.isOldDraft(name) {
+			steps = append(steps, slowfs.Tidy(filepath.Join(s.Dir, name)))
 		}
-		tooMany := isRun && runs >= MaxRuns
-		if tooMany || isOldDraft(path) {
-			steps = append(steps, slowfs.Tidy(path))
-		}
+	}
+	if len(runs) < MaxRuns {
+		return steps
+	}
+	slices.Sort(runs)
+	for _, name := range runs[:len(runs)-MaxRuns+1] {
+		steps = append(steps, slowfs.Tidy(filepath.Join(s.Dir, name)))
 	}
 	return steps
 }
 
-func isOldDraft(path string) bool {
-	if !strings.HasSuffix(path, draftSuffix) {
-		return false
-	}
-	info, err := os.Lstat(path)
-	return err == nil && time.Since(info.ModTime()) > time.Hour
+func (s Store) isOldDraft(name string) bool {
+	info, err := os.Lstat(filepath.Join(s.Dir, name))
+	return err == nil && strings.HasSuffix(name, draftSuffix) && time.Since(info.ModTime()) > time.Hour
 }
 
 func (s Store) read(name string) (r Run, ok bool) {
