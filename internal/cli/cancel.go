@@ -7,6 +7,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpurun/gpurun/internal/ledger"
+	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
@@ -52,7 +53,7 @@ func (o *cancelOptions) run(in *invocation) (exit, error) {
 	}
 	jobs, err := o.jobs(state, in.args)
 	if err != nil {
-		return 0, failure{error: err, hint: "'gpurun status' shows the jobs; nothing was cancelled", status: exitError}
+		return 0, report.Failure{Err: err, Hint: "'gpurun status' shows the jobs; nothing was cancelled", Status: exitError}
 	}
 	if len(jobs) == 0 {
 		in.log.Info("cancelled", "you have no such job")
@@ -67,7 +68,7 @@ func (o *cancelOptions) run(in *invocation) (exit, error) {
 		in.log.Info("cancelled", "cancelled "+text.Count(cancelled.Running, "running job", "running jobs"))
 	}
 	if _, left := errors.AsType[*ledger.LeftoversError](err); left {
-		return 0, failure{error: err, hint: "run 'gpurun clean'", status: exitHeld}
+		return 0, report.Failure{Err: err, Hint: "run 'gpurun clean'", Status: exitHeld}
 	}
 	return exitOK, err
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/gpurun/gpurun/cleanup"
 	"github.com/gpurun/gpurun/internal/clean"
+	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/status"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
@@ -87,7 +88,7 @@ func (o *cleanOptions) run(in *invocation) (exit, error) {
 		shown, err = survey.Named(pids)
 	}
 	if err != nil {
-		return 0, failure{error: err, hint: "'gpurun status' shows the GPU holders; nothing was ended", status: exitError}
+		return 0, report.Failure{Err: err, Hint: "'gpurun status' shows the GPU holders; nothing was ended", Status: exitError}
 	}
 	if len(shown) == 0 {
 		sayNothingToClean(in.log, survey)
@@ -163,9 +164,9 @@ func endHolders(log *ui.Log, survey clean.Survey, chosen []cleanup.Holder) exit 
 	result := survey.End(ctx, chosen)
 	line := "ended " + text.Count(result.Ended, "process", "processes")
 	if len(result.GPUs) > 0 || result.Verdict.Outcome != cleanup.Freed {
-		line += ", " + describeVerdict(result.GPUs, result.Verdict)
+		line += ", " + report.DescribeVerdict(result.GPUs, result.Verdict)
 	}
-	sayVerdict(line, result.Verdict)
+	report.SayVerdict(log, line, result.Verdict)
 	if result.Verdict.Outcome == cleanup.Held {
 		return exitHeld
 	}

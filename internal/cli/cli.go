@@ -13,6 +13,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/slurm"
 	"github.com/gpurun/gpurun/internal/ui"
 )
@@ -109,11 +110,11 @@ func (in *invocation) usageError() error {
 	if in.mistake == nil {
 		return nil
 	}
-	f := failure{error: in.mistake, hint: "see '" + in.command.fullName() + " --help'", status: exitError}
+	f := report.Failure{Err: in.mistake, Hint: "see '" + in.command.fullName() + " --help'", Status: exitError}
 	// A typing error in a hook would otherwise drain every node that gets a job.
 	if slurm.Context() != "" {
 		ui.Syslog(true, "the hook did nothing: "+in.mistake.Error())
-		f.status = exitOK
+		f.Status = exitOK
 	}
 	return f
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 
+	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/supervisor"
 )
@@ -16,24 +17,24 @@ func findProgram(name string) (string, error) {
 	if !errors.Is(err, fs.ErrNotExist) {
 		return path, err
 	}
-	f := failure{error: err, status: exitNotFound}
+	f := report.Failure{Err: err, Status: exitNotFound}
 	names := subcommandNames()
 	_, statErr := os.Stat(name)
 	switch near := text.Nearest(name, names); {
 	case statErr == nil && strings.HasSuffix(name, ".py"):
-		f.hint = "write 'gpurun python " + name + "'"
+		f.Hint = "write 'gpurun python " + name + "'"
 	case statErr == nil:
-		f.hint = "write ./" + name + " for the file in this directory"
+		f.Hint = "write ./" + name + " for the file in this directory"
 	case looksLikeValue(name):
-		f.hint = "if that is an option's value, write it as in --min-free 6G, --wait-timeout 30 or --devices 0,1"
+		f.Hint = "if that is an option's value, write it as in --min-free 6G, --wait-timeout 30 or --devices 0,1"
 	case strings.Index(name, "=") > 0:
-		f.hint = "set variables before gpurun, or write 'gpurun env " + name + " COMMAND'"
+		f.Hint = "set variables before gpurun, or write 'gpurun env " + name + " COMMAND'"
 	case strings.Contains(name, " "):
-		f.hint = "for a shell command line, write gpurun sh -c '...'"
+		f.Hint = "for a shell command line, write gpurun sh -c '...'"
 	case name == "help" || name == "version":
-		f.hint = "write 'gpurun --" + name + "'"
+		f.Hint = "write 'gpurun --" + name + "'"
 	case near != "":
-		f.hint = "did you mean 'gpurun " + near + "'?"
+		f.Hint = "did you mean 'gpurun " + near + "'?"
 	}
 	return "", f
 }

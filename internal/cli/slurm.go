@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/slurm"
 	"github.com/gpurun/gpurun/internal/ui"
 )
@@ -50,10 +51,10 @@ func runSlurm(in *invocation, o slurm.Options) (exit, error) {
 	}
 	hook, err := slurm.NewHook(name, o)
 	in.fail(err)
-	if f, mistaken := errors.AsType[failure](in.usageError()); mistaken {
+	if f, mistaken := errors.AsType[report.Failure](in.usageError()); mistaken {
 		// Any other status would drain the node.
 		if name != "" {
-			f.status = exitOK
+			f.Status = exitOK
 		}
 		return 0, f
 	}
