@@ -82,7 +82,7 @@ func TestWorkThatLeavesTheJobIsWarnedOf(t *testing.T) {
 }
 
 func TestOptionsThatCannotWorkSaySo(t *testing.T) {
-	m := machine(t, "gpu Card fault=no-list")
+	m := machine(t, "gpu Card fault=no-list used=100")
 	m.Run("gpurun --max-memory 1G -m auto --warm-up 5 true").Exits(0).
 		Says("--max-memory cannot be enforced").Says("--min-free auto will learn nothing").Says("--warm-up has no effect")
 	m.Run("gpurun true").Exits(0).Omits("--")
