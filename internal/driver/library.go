@@ -9,6 +9,8 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/dl"
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
+
+	"github.com/gpurun/gpurun/internal/sys/spawn"
 )
 
 const (
@@ -39,7 +41,7 @@ type library struct {
 }
 
 func open() (*library, *Error) {
-	awaitEarlyStart()
+	spawn.AwaitEarlyThread() // see package headstart
 	_, err := os.Stat(wslLibrary)
 	wsl := err == nil
 	file, err := load(wsl)

@@ -100,7 +100,7 @@ func crowd(m *rig.Machine, n int, steps string) {
 func own(launchers ...*rig.Process) (pids []int) {
 	for _, p := range launchers {
 		pids = append(pids, p.PID)
-		for _, name := range []string{"job-keeper", "nvml-probe"} {
+		for _, name := range []string{"job-keeper", "job-witness", "nvml-probe"} {
 			if id, ok := p.FindChild(name); ok {
 				pids = append(pids, id.PID)
 			}

@@ -107,6 +107,9 @@ func DropEarlyProbe() {
 	}
 }
 
+// AwaitEarlyThread waits for work that this process began before main, if any.
+func AwaitEarlyThread() { C.gpurun_await_early_thread() }
+
 // Reap is wait4 without waiting. All reaping in a process with helpers must go
 // through it. It returns 0 if no child has changed state.
 func Reap(pid, options int) (int, unix.WaitStatus, error) {

@@ -6,31 +6,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
-
-struct inherited gpurun_inherited;
-char **gpurun_arguments;
-struct helper gpurun_early_probe;
-
-// The Go runtime replaces ignored signals with handlers, changes the mask,
-// raises the descriptor limit and opens closed standard descriptors.
-__attribute__((constructor(101))) static void record_inherited(int argc, char **argv) {
-	gpurun_arguments = argv;
-	sigset_t mask;
-	struct rlimit files;
-	sigprocmask(SIG_BLOCK, NULL, &mask);
-	for (int sig = 1; sig <= 64; sig++) {
-		struct sigaction action;
-		if (sigaction(sig, NULL, &action) == 0 && action.sa_handler == SIG_IGN) gpurun_inherited.ignored |= 1ULL << (sig - 1);
-		if (sigismember(&mask, sig) == 1) gpurun_inherited.blocked |= 1ULL << (sig - 1);
-	}
-	getrlimit(RLIMIT_NOFILE, &files);
-	gpurun_inherited.open_files = files.rlim_cur;
-	for (int fd = 0; fd <= 2; fd++)
-		if (fcntl(fd, F_GETFD) < 0) gpurun_inherited.closed |= 1 << fd;
-}
 
 void gpurun_block_all(sigset_t *old) {
 	sigset_t all;
@@ -83,9 +60,4 @@ struct helper gpurun_spawn_helper(int probe) {
 	close(pair[1]);
 	if (started.pid < 0) close(pair[0]);
 	return started;
-}
-
-void gpurun_head_start(void) {
-	// The socket would take the place of a closed standard descriptor.
-	if (!gpurun_inherited.closed) gpurun_early_probe = gpurun_spawn_helper(1);
 }

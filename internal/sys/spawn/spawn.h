@@ -27,10 +27,12 @@ struct helper {
 	int socket;
 };
 
-// A probe that gpurun_head_start made before main, if its PID is above 0.
+// A probe that gpurun_start_early_probe made before main, if its PID is above 0.
 extern struct helper gpurun_early_probe;
 
-void gpurun_head_start(void);
+void gpurun_start_early_probe(void);
+void gpurun_start_early_thread(void *(*work)(void *));
+void gpurun_await_early_thread(void);
 struct helper gpurun_spawn_helper(int probe);
 struct helper gpurun_spawn_witness(void);
 int gpurun_spawn_job(struct job *job);

@@ -1,0 +1,35 @@
+#include <dlfcn.h>
+#include <malloc.h>
+#include <stdbool.h>
+#include <string.h>
+
+// In package spawn. They are weak because cgo first links each package alone.
+__attribute__((weak)) void gpurun_start_early_probe(void);
+__attribute__((weak)) void gpurun_start_early_thread(void *(*work)(void *));
+
+// NVML counts its initialisations, so go-nvml's own then finds the work done.
+// That is also the one that reports a failure.
+static void *start_driver(void *unused) {
+	void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_GLOBAL);
+	int (*init)(void) = library ? dlsym(library, "nvmlInit_v2") : NULL;
+	if (init) init();
+	return unused;
+}
+
+// This is only a guess. A wrong one costs a little time.
+static bool needs_driver(const char *first_word) {
+	static const char *const without[] = {"-h", "--help", "--version", "cancel", "completion", "history", "slurm"};
+	for (size_t i = 0; i < sizeof without / sizeof *without; i++)
+		if (strcmp(first_word, without[i]) == 0) return false;
+	return true;
+}
+
+// Package spawn's constructor calls this, in gpurun and in each helper.
+void gpurun_head_start(int argc, char **argv) {
+	// glibc would reserve 64 MiB of address space for each thread, which takes time
+	// and breaks `ulimit -v`. The job does not inherit this.
+	mallopt(M_ARENA_MAX, 1);
+	if (argc < 2 || strcmp(argv[0], "job-keeper") == 0) return;
+	if (strcmp(argv[0], "nvml-probe") == 0) gpurun_start_early_thread(start_driver);
+	else if (needs_driver(argv[1])) gpurun_start_early_probe();
+}
