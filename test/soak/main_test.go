@@ -27,6 +27,7 @@ func TestSoak(t *testing.T) {
 			if kernel == "old" {
 				m = m.OnOldKernel()
 			}
+			m.Need("zsh", "tini")
 			s := soak{m: m, gpurun: "gpurun", patience: rig.Patience}
 			s.run(*jobs, *seed)
 			t.Log(s.summary())
@@ -36,6 +37,9 @@ func TestSoak(t *testing.T) {
 			if s.outcomes["freed"] < *jobs/4 {
 				t.Error("too few jobs got as far as a verdict for the soak to mean much")
 			}
+			if s.checkpoints < *jobs/20 {
+				t.Error("too few trainers saved for the soak to mean much")
+			}
 		})
 	}
 }
@@ -43,12 +47,13 @@ func TestSoak(t *testing.T) {
 // Each stand-in breaks one promise, around or instead of the real gpurun.
 func TestEachCounterCanFire(t *testing.T) {
 	for counter, script := range map[counter]string{
-		survivors:   `while [ "$1" != simjob ]; do shift; done; exec "$@"`,
-		bystanders:  `kill -USR1 $(cat "bystander.$(id -u)"); exec gpurun "$@"`,
-		overbooked:  `GPURUN_STATE_DIR=$PWD/state.$$ exec gpurun -d 0 "$@"`,
-		falseFreed:  `while [ "$1" != simjob ]; do shift; done; timeout -s KILL 0.1 "$@"; echo 'memory freed' >&2`,
-		staleClaims: `mkdir -pm 1777 state; echo '{"version":9}' >state/claim.$$; chmod 644 state/claim.$$; exec gpurun "$@"`,
-		hangs:       `trap '' TERM INT HUP; exec simjob hold`,
+		survivors:       `while [ "$1" != simjob ]; do shift; done; exec "$@"`,
+		bystanders:      `kill -USR1 $(cat "bystander.$(id -u)"); exec gpurun "$@"`,
+		overbooked:      `GPURUN_STATE_DIR=$PWD/state.$$ exec gpurun -d 0 "$@"`,
+		falseFreed:      `while [ "$1" != simjob ]; do shift; done; timeout -s KILL 0.1 "$@"; echo 'memory freed' >&2`,
+		staleClaims:     `mkdir -pm 1777 state; echo '{"version":9}' >state/claim.$$; chmod 644 state/claim.$$; exec gpurun "$@"`,
+		hangs:           `trap '' TERM INT HUP; exec simjob hold`,
+		lostCheckpoints: `for word; do shift; [ "$last" = --grace ] && word=0; set -- "$@" "$word"; last=$word; done; exec gpurun "$@"`,
 	} {
 		t.Run(string(counter), func(t *testing.T) {
 			s := soak{m: rig.New(t, ""), gpurun: "./broken", patience: time.Second}

@@ -25,6 +25,9 @@ type plan struct {
 	pause, end time.Duration
 	// early counts the end from the launch, and not from the start of the job.
 	early bool
+	// trains says that the job has a trainer. awaitsTrainer counts the end from when
+	// that is ready to save.
+	trains, awaitsTrainer bool
 }
 
 func pick[T any](r *rand.Rand, choices ...T) T { return choices[r.IntN(len(choices))] }
@@ -42,6 +45,9 @@ func newPlan(seed uint64, number int) plan {
 	p.options = fmt.Sprintf("-w -m %dG --grace %s --verify-timeout 5 --driver-timeout 5", gib, pick(r, "0", "0.05", "0.2"))
 	if r.IntN(8) == 0 {
 		p.pause = instant()
+	}
+	if r.IntN(4) == 0 {
+		return withTrainer(r, p, gib)
 	}
 
 	tree := branches(r, 3)

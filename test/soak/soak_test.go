@@ -31,12 +31,13 @@ const (
 type counter string
 
 const (
-	survivors   counter = "survivors"
-	bystanders  counter = "bystanders signalled"
-	overbooked  counter = "overbooked cards"
-	falseFreed  counter = "false freed verdicts"
-	staleClaims counter = "stale claims"
-	hangs       counter = "hangs"
+	survivors       counter = "survivors"
+	bystanders      counter = "bystanders signalled"
+	overbooked      counter = "overbooked cards"
+	falseFreed      counter = "false freed verdicts"
+	staleClaims     counter = "stale claims"
+	hangs           counter = "hangs"
+	lostCheckpoints counter = "lost checkpoints"
 )
 
 type soak struct {
@@ -49,6 +50,8 @@ type soak struct {
 	counts   map[counter]int
 	outcomes map[string]int
 	faults   []string
+	// checkpoints is how many trainers were asked to end, and saved.
+	checkpoints int
 }
 
 func (s *soak) count(c counter, detail string) {
@@ -60,10 +63,10 @@ func (s *soak) count(c counter, detail string) {
 
 func (s *soak) summary() string {
 	var parts []string
-	for _, c := range []counter{survivors, bystanders, overbooked, falseFreed, staleClaims, hangs} {
+	for _, c := range []counter{survivors, bystanders, overbooked, falseFreed, staleClaims, hangs, lostCheckpoints} {
 		parts = append(parts, fmt.Sprintf("%d %s", s.counts[c], c))
 	}
-	return fmt.Sprintf("%s; outcomes %v", strings.Join(parts, ", "), s.outcomes)
+	return fmt.Sprintf("%s; %d checkpoints saved; outcomes %v", strings.Join(parts, ", "), s.checkpoints, s.outcomes)
 }
 
 func (s *soak) run(jobs int, seed uint64) {
@@ -176,11 +179,18 @@ func (s *soak) job(p plan) {
 	})
 	mark := fmt.Sprint("job.", p.number)
 	rig.Eventually(s.patience, func() bool { return p.early || s.m.Exists(mark) || !launcher.Running() })
+	if p.awaitsTrainer {
+		rig.Eventually(s.patience, func() bool { return s.isTraining(p) || !launcher.Running() })
+	}
+	mustSave := s.isTraining(p)
 	for step := range strings.SplitSeq(p.ending, ", ") {
 		if !launcher.Ends(p.end) {
 			strike(launcher, step)
 		}
 		p.end /= 8
+	}
+	if p.trains {
+		s.checkTrainer(p, mustSave, about)
 	}
 	if !launcher.Ends(s.patience) {
 		s.count(hangs, about())
