@@ -11,7 +11,6 @@ import (
 
 	"github.com/gpurun/gpurun/internal/sys/spawn"
 	"github.com/gpurun/gpurun/internal/sys/wire"
-	"github.com/gpurun/gpurun/placement"
 )
 
 // A Client talks to a probe, which it starts when needed. It is for one
@@ -38,12 +37,6 @@ func (c *Client) Start() error {
 	c.probe = probe
 	c.conn = wire.Conn[request, reply]{FD: probe.Socket}
 	return nil
-}
-
-// Rehearse prepares for the first reply, while the driver starts.
-func Rehearse() {
-	wire.Rehearse(request{})
-	wire.Rehearse(reply{Reading: Reading{Snapshot: placement.Snapshot{GPUs: make([]placement.GPU, 1)}}})
 }
 
 // Read asks the probe. A failure of the driver is an *Error.

@@ -26,9 +26,6 @@ const (
 	// Full skips nothing. It alone has the minor numbers, without which no
 	// process can be found by its open device files.
 	Full
-
-	// Brief, Health and Use are on their way out.
-	Brief, Health, Use = Normal, Normal, Sample
 )
 
 // A Query says what to read.

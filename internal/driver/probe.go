@@ -28,7 +28,6 @@ func RunProbe() bool {
 func serve(socket int) {
 	openOnce := sync.OnceValues(open)
 	go openOnce() //nolint:errcheck // each reply has the result
-	Rehearse()
 
 	conn := wire.Conn[reply, request]{FD: socket}
 	var sending sync.Mutex

@@ -159,6 +159,7 @@ func TestASuspectUnderAnySubreaper(t *testing.T) {
 			worker := m.PID("worker")
 			equal(t, "state", m.Status().State(worker), "suspect")
 			m.Run("gpurun status").Prints(fmt.Sprintf("probably pinned by %d$", worker))
+			m.Run("gpurun -m 10G true").Exits(75).Says(fmt.Sprintf(`your own process %d \(.*suspect\)`, worker)).Says("gpurun clean")
 			m.Run(fmt.Sprint("gpurun clean ", worker)).Exits(0).Says("memory freed")
 		})
 	}

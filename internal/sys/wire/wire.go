@@ -111,11 +111,3 @@ func Await(deadline time.Time, fds ...int) {
 	}
 	_, _ = unix.Ppoll(polled, timeout, nil)
 }
-
-// Rehearse encodes and decodes m. The first message of a type takes far longer
-// than the rest, so do this while waiting for something else.
-func Rehearse[T any](m T) {
-	if line, err := json.Marshal(m); err == nil {
-		_ = json.Unmarshal(line, &m)
-	}
-}
