@@ -15,9 +15,10 @@ type comparison struct {
 	before, now placement.GPU
 	// byTotal means that the lists cannot tell which processes were the job's.
 	byTotal bool
-	// unexplained is the memory in use now that is no neighbour's, and baseline is
-	// how much of that there was without the job.
-	unexplained, baseline int64
+	// unexplained is the memory in use now that is no neighbour's, and atLaunch is
+	// how much of that there was without the job. lowest is less if some has been
+	// seen to go since; what remained may already have been the job's.
+	unexplained, atLaunch, lowest int64
 	// doubtful are the entries that may have been the job's.
 	doubtful []placement.Process
 	// shared means that others have worked on the GPU.
@@ -46,22 +47,23 @@ func (c Check) compare(now placement.Snapshot, uuid string) comparison {
 	residents := before.Held(func(p placement.Process) bool { return p.Resident })
 	result.shared = result.shared || before.Used > before.Overhead+residents
 
+	result.lowest = result.atLaunch
 	during, sampled := c.During.Find(uuid)
 	if sampled && g.Listed && before.Listed && during.Used != placement.Unknown {
-		result.baseline = min(result.baseline, max(0, unlisted(withSiblings(c.During, during))))
+		result.lowest = min(result.atLaunch, max(0, unlisted(withSiblings(c.During, during))))
 	}
 	return result
 }
 
 func compareTotals(before, now placement.GPU) comparison {
-	return comparison{byTotal: true, unexplained: now.Used, baseline: before.Used}
+	return comparison{byTotal: true, unexplained: now.Used, atLaunch: before.Used}
 }
 
 // compareForeignLists matches the two lists with each other, since their PIDs
 // cannot be looked up. A neighbour is excused no more than it had: under gVisor
 // one PID stands for every process.
 func compareForeignLists(before, now placement.GPU) comparison {
-	result := comparison{byTotal: true, unexplained: now.Used, baseline: unlisted(before)}
+	result := comparison{byTotal: true, unexplained: now.Used, atLaunch: unlisted(before)}
 	for _, p := range now.Processes {
 		earlier, wasListed := entry(before, p.PID)
 		switch {
@@ -75,7 +77,7 @@ func compareForeignLists(before, now placement.GPU) comparison {
 }
 
 func (c Check) compareLists(before, now placement.GPU) comparison {
-	result := comparison{unexplained: now.Used, baseline: unlisted(before)}
+	result := comparison{unexplained: now.Used, atLaunch: unlisted(before)}
 	for _, p := range now.Processes {
 		if c.isNeighbour(before, p.PID) {
 			result.unexplained -= max(0, p.Bytes)
@@ -129,10 +131,11 @@ func (c comparison) judge(v *Verdict) {
 }
 
 func (c comparison) judgeFigures(v *Verdict, name string) {
-	rise := c.unexplained - c.baseline
+	rise := c.unexplained - c.lowest
 	rose := rise > c.tolerance()
-	// Memory that others gave up makes room in the baseline for the job's.
-	mayHideJob := rise < -c.tolerance() && c.unexplained > c.now.Overhead+c.tolerance()
+	// Memory that others gave up makes room for the job's to pass unnoticed.
+	fell := c.unexplained < c.atLaunch-c.tolerance()
+	mayHideJob := fell && c.unexplained > c.now.Overhead+c.tolerance()
 	changed := rose || mayHideJob
 	switch {
 	// The kernel drops its pages only under pressure, so waiting would not help.

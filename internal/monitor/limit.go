@@ -36,7 +36,7 @@ func (m *Monitor) enforceLimit(s placement.Snapshot) {
 		g, _ := s.Find(uuid)
 		own, limit := ownBytes(s, g, m.owns), m.MaxMemory.On(g)
 		// Memory that nobody is listed for may be an outsider's, so it ends nothing.
-		mayBeOver := own <= limit && own+cleanup.Unattributed(m.Grant.Before, s, uuid) > limit
+		mayBeOver := own <= limit && own+cleanup.Unattributed(m.Grant.Before, s, uuid, m.owns) > limit
 		if own == placement.Unknown || mayBeOver {
 			m.warnNoLimit()
 		}
