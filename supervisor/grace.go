@@ -32,14 +32,39 @@ type grace struct {
 
 func (g *grace) begun() bool { return !g.endsAt.IsZero() }
 
+func (g *grace) lastCallAt() time.Time { return g.endsAt.Add(-g.length / lastCallDivisor) }
+
+// topEnded starts the orphans' moment. On request, GPU holders do not wait for it.
+func (g *grace) topEnded(now time.Time) {
+	g.orphansAt = now.Add(min(moment, g.endsAt.Sub(now)/4))
+	switch {
+	case !g.requested:
+		g.nextRound = g.orphansAt
+	case len(g.holders) > 0:
+		g.nextRound = now
+	default:
+		g.nextRound = earliest(g.nextRound, g.orphansAt)
+	}
+}
+
+// scheduleRound gives slow rounds over a huge tree long pauses, but lets none run
+// past the start of a new stage.
+func (g *grace) scheduleRound(last stage) {
+	g.roundTook = time.Since(last.now)
+	g.nextRound = time.Now().Add(max(pollInterval, 4*g.roundTook))
+	if !last.orphansDue {
+		g.nextRound = earliest(g.nextRound, g.orphansAt)
+	}
+	if !last.lastCall {
+		g.nextRound = earliest(g.nextRound, g.lastCallAt())
+	}
+}
+
 // spendGrace makes a round if one is due, and returns when to call it again.
 func (t *tree) spendGrace(now time.Time) (next time.Time) {
 	g := &t.grace
 	if t.topGone && g.orphansAt.IsZero() {
-		g.orphansAt = now.Add(min(moment, g.endsAt.Sub(now)/4))
-		if !g.requested {
-			g.nextRound = g.orphansAt
-		}
+		g.topEnded(now)
 	}
 	// A slow round over a huge tree must not put off the SIGKILL.
 	if now.Add(g.roundTook).After(g.endsAt) {
@@ -59,7 +84,7 @@ func (t *tree) makeRound(now time.Time) {
 		now:        now,
 		top:        t.top,
 		orphansDue: !g.orphansAt.IsZero() && !now.Before(g.orphansAt),
-		lastCall:   g.endsAt.Sub(now) <= g.length/lastCallDivisor,
+		lastCall:   !now.Before(g.lastCallAt()),
 		linger:     min(moment, g.length/4),
 	}
 	if t.topGone {
@@ -70,12 +95,7 @@ func (t *tree) makeRound(now time.Time) {
 		continueStopped(job)
 	}
 	t.noteRound(job, at.orphansDue)
-
-	g.roundTook = time.Since(now)
-	g.nextRound = time.Now().Add(max(pollInterval, 4*g.roundTook))
-	if !at.orphansDue {
-		g.nextRound = earliest(g.nextRound, g.orphansAt)
-	}
+	g.scheduleRound(at)
 }
 
 func (t *tree) snapshot() snapshot { return readSnapshot(t.everyoneEvenHidden(), t.terms.Device) }

@@ -129,3 +129,7 @@ func TestTerminalCtrlCSparesABusyREPL(t *testing.T) {
 	term.Enter(`import os; os.execvp("sh", ["sh", "-c", "stty sane; exec ` + busyJob + `"])`)
 	survivesCtrlC(m, term)
 }
+
+func TestTerminalNoForceQuit(t *testing.T) {
+	everywhere(t, "gpurun --no-force-quit "+busyJob, survivesCtrlC)
+}
