@@ -27,7 +27,8 @@ type grace struct {
 	nextRound time.Time
 	roundTook time.Duration
 	shutdown  shutdown
-	holders   []proc.ID // as of the last round
+	paused    map[int]bool // shells whose stops are our own doing
+	holders   []proc.ID    // as of the last round
 }
 
 func (g *grace) begun() bool { return !g.endsAt.IsZero() }
@@ -90,9 +91,13 @@ func (t *tree) makeRound(now time.Time) {
 	if t.topGone {
 		at.top = 0
 	}
+	// In a takeover nobody would be left to continue a paused shell.
+	if t.owns == nil {
+		at.pausableGroup = t.top
+	}
 	t.deliver(g.shutdown.plan(job, at))
 	if g.shutdown.rounds == 1 {
-		continueStopped(job)
+		t.continueStopped(job)
 	}
 	t.noteRound(job, at.orphansDue)
 	g.scheduleRound(at)
@@ -103,6 +108,10 @@ func (t *tree) snapshot() snapshot { return readSnapshot(t.everyoneEvenHidden(),
 func (t *tree) deliver(deliveries []delivery) {
 	var signalled []proc.ID
 	for _, d := range deliveries {
+		if d.signal == unix.SIGSTOP {
+			t.pause(d.to)
+			continue
+		}
 		send(d.to, d.signal, unix.SIGCONT)
 		if d.signal == unix.SIGTERM && d.to.listens(unix.SIGTERM) {
 			signalled = append(signalled, d.to.ID)
@@ -111,6 +120,16 @@ func (t *tree) deliver(deliveries []delivery) {
 	if len(signalled) > 0 {
 		t.tell(news{Signalled: signalled[:min(len(signalled), maxListed)]})
 	}
+}
+
+func (t *tree) pause(shell *member) {
+	// The kernel hangs up on a group that has a stopped member once no parent is left
+	// outside it. With the keeper inside, the caller's death would do that.
+	if unix.Getpgrp() == t.top {
+		_ = unix.Setpgid(0, 0)
+	}
+	t.grace.paused[shell.PID] = true
+	send(shell, unix.SIGSTOP)
 }
 
 func send(to *member, signals ...unix.Signal) {
@@ -125,9 +144,9 @@ func send(to *member, signals ...unix.Signal) {
 }
 
 // continueStopped lets a suspended trainer's helpers work, whatever their group.
-func continueStopped(job snapshot) {
+func (t *tree) continueStopped(job snapshot) {
 	for _, m := range job.members {
-		if m.Stopped() {
+		if m.Stopped() && !t.grace.paused[m.PID] {
 			send(m, unix.SIGCONT)
 		}
 	}

@@ -45,6 +45,10 @@ func mayBePipe(file proc.Descriptor) bool {
 	return isFile && file.Number <= unix.Stderr
 }
 
+func readsPipe(m *member) bool {
+	return slices.ContainsFunc(m.files, func(file proc.Descriptor) bool { return file.IsPipe() && !file.Output })
+}
+
 // readsFrom reports whether reader has a writer that wanted accepts.
 func (p pipes) readsFrom(reader *member, wanted func(writer *member) bool) bool {
 	for _, file := range reader.files {

@@ -15,37 +15,11 @@ import (
 // The aim is that a GPU holder hears one SIGTERM early, whatever stands above
 // it, and keeps all that it needs until it has gone.
 
-// pendingPatience is how long a sleeping process may leave SIGTERM pending
-// before it counts as not listening.
-const pendingPatience = 50 * time.Millisecond
-
-// A role is what a process does with a SIGTERM, and so what is left for us to do.
-type role int
-
-const (
-	unasked role = iota
-
-	// The children of these two are left alone while it lives.
-	handles // it has a handler, which is trusted to forward the signal
-	dies    // it takes the default action, which makes its children orphans
-
-	// The signal passes through these two.
-	traps  // a script with a trap
-	passes // it ignores the signal or leaves it pending, or is a script with no trap
-
-	// It passes through these too. They are ended once all is quiet below them.
-	prompts // an interactive shell; by SIGHUP
-	isInit  // PID 1 of a namespace, with no handler; by SIGKILL
-	carries // it would die, and take a descendant's stdout or life along; by SIGTERM
-)
-
-var closingSignals = map[role]unix.Signal{prompts: unix.SIGHUP, isInit: unix.SIGKILL, carries: unix.SIGTERM}
-
 // A record is what a shutdown remembers of one process.
 type record struct {
-	firstRound   int
-	wasListening bool      // it held a GPU and listened for SIGTERM when first seen
-	spareUntil   time.Time // a helper is not signalled before then
+	firstRound, lastRound int       // in which it was seen
+	wasListening          bool      // it held a GPU and listened for SIGTERM when first seen
+	spareUntil            time.Time // a helper is not signalled before then
 
 	// The role is fixed when the process is asked, because a handler's first act is
 	// often to ignore the signal, or to restore its default.
@@ -53,6 +27,8 @@ type record struct {
 	askedAt    time.Time
 	askedRound int
 	wasShell   bool
+	pausedFor  []proc.ID // see exittrap.go
+	closeAt    time.Time
 	closed     bool
 }
 
@@ -71,6 +47,8 @@ type stage struct {
 	orphansDue bool          // the top process has gone, and orphans have had their moment
 	lastCall   bool          // a fifth of the grace is left
 	linger     time.Duration // how long a helper may drain, once nobody needs it
+	// pausableGroup is the process group whose shells may be stopped, or 0.
+	pausableGroup int
 }
 
 // A delivery is a signal to send.
@@ -119,6 +97,7 @@ func (r *round) observe(m *member, jobHoldsGPU bool) {
 	if r.records[m.ID] == nil {
 		r.records[m.ID] = &record{firstRound: r.rounds, wasListening: m.holdsGPU && m.listens(unix.SIGTERM)}
 	}
+	r.records[m.ID].lastRound = r.rounds
 	if m.leadsToGPU() {
 		return
 	}
@@ -150,11 +129,14 @@ func (r *round) visit(m *member) (busy bool) {
 	case handles, dies:
 		return true
 	case traps:
+		r.pauseOrRelease(m)
 		r.passThroughTrap(m)
 		return true
 	default:
 		busy = r.passThrough(m, m.children) || m.holderBelow
-		if !busy {
+		if busy {
+			rec.closeAt = r.now.Add(r.linger)
+		} else {
 			r.close(m)
 		}
 		return busy
@@ -188,48 +170,15 @@ func (r *round) ask(m *member) {
 	rec.askedAt, rec.askedRound, rec.wasShell = r.now, r.rounds, m.shell != notShell
 
 	_, endsLater := closingSignals[rec.role]
-	if !hasHeard && !endsLater {
+	if hasHeard || endsLater {
+		return
+	}
+	if rec.role == traps {
+		rec.pausedFor = r.trainersToAwait(m)
+	}
+	if len(rec.pausedFor) == 0 {
 		r.deliveries = append(r.deliveries, delivery{m, unix.SIGTERM})
 	}
-}
-
-func (r *round) roleOf(m *member) role {
-	switch {
-	case m.shell == interactiveShell:
-		return prompts
-	case m.ignores(unix.SIGTERM):
-		return passes
-	case m.shell == scriptShell && m.signals.Caught.Has(unix.SIGTERM):
-		return traps
-	case m.shell == notShell && m.listens(unix.SIGTERM):
-		return handles
-	case m.signals.Init:
-		return isInit
-	case r.isCarrier(m):
-		return carries
-	case m.shell == scriptShell:
-		return passes
-	default:
-		return dies
-	}
-}
-
-// isCarrier spots `conda run`, which reads its command's output, and bwrap, whose
-// sandbox may be set to die with it.
-func (r *round) isCarrier(m *member) bool {
-	if m.holdsGPU {
-		return false
-	}
-	hasSandbox := m.shell == notShell && slices.ContainsFunc(m.children, func(child *member) bool { return child.signals.Init })
-	return hasSandbox || r.pipes.readsFromBelow(m)
-}
-
-// leavesPending spots a wrapper that blocks SIGTERM for good, as unshare does. A
-// GPU holder that blocks it is more likely to look between two steps, and then
-// needs its data loaders.
-func (r *round) leavesPending(m *member) bool {
-	stuck := m.signals.Pending.Has(unix.SIGTERM) && m.signals.Blocked.Has(unix.SIGTERM) && m.State == 'S'
-	return stuck && !m.holdsGPU && r.now.Sub(r.records[m.ID].askedAt) >= pendingPatience
 }
 
 // passThrough visits children of parent. What it started after it was asked, such
@@ -273,7 +222,8 @@ func (r *round) passThroughTrap(shell *member) {
 func (r *round) close(m *member) {
 	rec := r.records[m.ID]
 	signal, endsLater := closingSignals[rec.role]
-	if endsLater && !rec.closed && rec.askedRound < r.rounds {
+	draining := rec.role == carries && readsPipe(m) && r.now.Before(rec.closeAt)
+	if endsLater && !rec.closed && !draining && rec.askedRound < r.rounds {
 		rec.closed = true
 		r.deliveries = append(r.deliveries, delivery{m, signal})
 	}

@@ -32,6 +32,7 @@ var traits = map[string]func(*member){
 	"prompt":  func(m *member) { m.shell = interactiveShell },
 	"&":       func(m *member) { m.signals.Ignored |= set(unix.SIGINT, unix.SIGQUIT) },
 	"keys":    func(m *member) { m.signals.Caught |= set(unix.SIGINT, unix.SIGQUIT) },
+	"exit":    func(m *member) { m.signals.Caught |= set(unix.SIGABRT, unix.SIGVTALRM) },
 	"null":    func(m *member) { m.files = append(m.files, proc.Descriptor{Target: "/dev/null"}) },
 }
 
@@ -55,7 +56,7 @@ func (s *scene) parse(tree string) snapshot {
 	var members []*member
 	for text := range strings.SplitSeq(tree, ",") {
 		words := strings.Fields(text)
-		m := &member{Stat: proc.Stat{Name: words[0], State: 'S'}}
+		m := &member{Stat: proc.Stat{Name: words[0], State: 'S', Group: 1}}
 		if parent, name, ok := strings.Cut(words[0], "/"); ok {
 			m.Parent, m.Name = s.pid(parent), name
 		}
@@ -77,7 +78,7 @@ func (s *scene) play(tree string) string {
 	tree, lastCall := strings.CutPrefix(tree, "!")
 	job := s.parse(tree)
 	s.now = s.now.Add(time.Second)
-	at := stage{now: s.now, orphansDue: true, lastCall: lastCall, linger: moment}
+	at := stage{now: s.now, orphansDue: true, lastCall: lastCall, linger: moment, pausableGroup: 1}
 	if job.roots[0].Name == "top" {
 		at.top, at.orphansDue = s.pid("top"), false
 	}
@@ -93,6 +94,7 @@ func newScene() *scene { return &scene{pids: map[string]int{}, now: time.Unix(0,
 func TestWhoIsSignalled(t *testing.T) {
 	const (
 		trap    = "top script handler, "
+		exit    = "top script handler exit, "
 		trainer = "top/train gpu handler"
 		loader  = ", train/loader gpu handler"
 	)
@@ -123,6 +125,10 @@ func TestWhoIsSignalled(t *testing.T) {
 		"a trap's commands may run": {{trap + trainer, "top train"}, {trap + "top/upload", ""}, {"", ""}, {"", ""}},
 		"unless they open a GPU":    {{trap + trainer, "top train"}, {trap + "top/next", ""}, {trap + "top/next gpu &", "next"}},
 
+		"an EXIT trap waits":     {{exit + trainer, "top:SIGSTOP train"}, {exit + "train gpu handler", "top:SIGSTOP"}, {exit + "top/x &", "top"}, {"", ""}},
+		"unless it must forward": {{exit + trainer + " &", "top"}},
+		"or is the only way":     {{exit + "top/train gpu ignores", "top train"}},
+
 		"a helper waits, and drains": {{"train gpu handler, server", "train"}, {"", ""}, {"server", ""}, {"", "server"}},
 		"a feeder waits":             {{trap + "top/feed 1>p, " + trainer + " 0<p", "top train"}},
 		"a reader waits with no GPU": {{"a handler 1>p, b 0<p 1>q, c 0<q", "a"}, {"b 0<p 1>q, c 0<q", ""}, {"", "b"}, {"", ""}},
@@ -131,7 +137,8 @@ func TestWhoIsSignalled(t *testing.T) {
 		"nor on a queue":             {{"a 4>p, b 3<p", "a b"}},
 		"nor for its own child":      {{"a handler 3<p, a/b 1>p", "a"}},
 
-		"conda run goes last":   {{"top 3<p, " + trainer + " 1>p", "train"}, {"", ""}, {"top 3<p", "top"}, {"", ""}},
+		"conda run goes last":   {{"top 3<p, " + trainer + " 1>p", "train"}, {"", ""}, {"top 3<p", ""}, {"", "top"}, {"", ""}},
+		"and $(train) at once":  {{"top script 3<p, " + trainer + " 1>p", "train"}, {"top script", "top"}},
 		"and so does bwrap":     {{"top, top/one init, one/train gpu handler", "train"}, {"top, top/one init", "one:SIGKILL top"}},
 		"a prompt is hung up":   {{"top prompt ignores, " + trainer, "train"}, {"", ""}, {"top prompt ignores", "top:SIGHUP"}, {"", ""}},
 		"after a CPU job too":   {{"top prompt, top/train handler", "train"}, {"", ""}, {"top prompt", "top:SIGHUP"}},

@@ -43,7 +43,8 @@ type tree struct {
 }
 
 func newTree(terms terms, top int, tell func(news)) *tree {
-	t := &tree{terms: terms, top: top, tell: tell, grace: grace{length: terms.Grace}, leftovers: newLeftovers()}
+	t := &tree{terms: terms, top: top, tell: tell, leftovers: newLeftovers()}
+	t.grace = grace{length: terms.Grace, paused: map[int]bool{}}
 	if terms.TimeLimit > 0 {
 		t.limitAt = time.Now().Add(terms.TimeLimit)
 	}
@@ -79,8 +80,12 @@ func (t *tree) terminate(cause Cause, grace time.Duration) {
 	}
 	t.grace.requested = true
 	t.setDeadline(cause, grace)
-	if grace > 0 {
-		t.makeRound(time.Now())
+	if grace == 0 {
+		return
+	}
+	t.makeRound(time.Now())
+	// This is for the stopped members that no snapshot shows.
+	if len(t.grace.paused) == 0 {
 		t.signalGroup(unix.SIGCONT)
 	}
 }
@@ -186,7 +191,9 @@ func (t *tree) isEnding() bool {
 
 func (t *tree) topChanged(status unix.WaitStatus) {
 	if status.Stopped() {
-		t.reportStopped(status.StopSignal())
+		if !t.grace.paused[t.top] {
+			t.reportStopped(status.StopSignal())
+		}
 		return
 	}
 	if hasEnded(status) {

@@ -156,3 +156,29 @@ func TestKeepMatchesANameThatIsNotUTF8(t *testing.T) {
 	m.Shell(`gpurun --grace 0 --keep $'caf\xe9' simjob daemon [ name $'caf\xe9' ready kept hold ] await kept`).Exits(0).Says("keeping caf")
 	equal(t, "the daemon lives", alive(m.PID("kept")), true)
 }
+
+func TestAShellThatIsPausedForItsTrainerIsNoSuspendedJob(t *testing.T) {
+	t.Parallel()
+	for _, killed := range []bool{false, true} {
+		t.Run(fmt.Sprint("gpurun killed: ", killed), func(t *testing.T) {
+			m := machine(t, "idle-1")
+			m.Write("script", "trap 'touch cleaned' EXIT; simjob alloc 1G count TERM got ready up await go ready saved; touch went-on")
+			term := m.Prompt("bash")
+			term.Enter("gpurun --grace 300 bash script")
+			shell := rig.Parent(m.PID("up"))
+			front := rig.Identify(rig.Parent(rig.Parent(shell)))
+			rig.Must(t, front.Signal(syscall.SIGTERM, syscall.SIGCONT))
+			m.Await("the pause", func() bool { return lines(m, "got") == 1 && stopped(shell) })
+			if killed {
+				rig.Must(t, front.Signal(syscall.SIGKILL))
+				m.Await("gpurun to die", func() bool { return !front.Alive() })
+			}
+			equal(t, "the trap has run", m.Exists("cleaned"), false)
+			m.Write("go", "")
+			m.Await("the trap", func() bool { return m.Exists("cleaned") && !alive(shell) })
+			equal(t, "saved", m.Exists("saved"), true)
+			equal(t, "the script went on", m.Exists("went-on"), false)
+			term.Refute("Stopped")
+		})
+	}
+}
