@@ -65,6 +65,10 @@ func (r Request) offered(loads []*load) []*load {
 	var offered []*load
 	for _, uuid := range r.Among {
 		i := slices.IndexFunc(loads, func(l *load) bool { return l.gpu.UUID == uuid })
+		if i < 0 {
+			// A card that is lost may no longer tell its UUID. A refusal should name it.
+			i = slices.IndexFunc(loads, func(l *load) bool { return l.gpu.UUID == "" && l.gpu.Fault != "" && !slices.Contains(offered, l) })
+		}
 		if i >= 0 && !slices.Contains(offered, loads[i]) {
 			offered = append(offered, loads[i])
 		}

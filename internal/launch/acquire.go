@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/ui"
+	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 	"github.com/gpurun/gpurun/placement/machine"
 )
@@ -55,6 +57,8 @@ func (l Launcher) hearReservation(ctx context.Context, e machine.Event, keeper *
 		l.Log.Info("driver", "waiting for the NVIDIA driver")
 	case machine.Warned:
 		l.warn(e.Warning)
+	case machine.AwaitingEnd:
+		l.sayAwaitingEnd(e)
 	case machine.Queued:
 		for _, detail := range l.inTheWay(ctx, e.Among, unsupervisedOnly).lines {
 			l.Log.Info("detail", detail)
@@ -63,6 +67,15 @@ func (l Launcher) hearReservation(ctx context.Context, e machine.Event, keeper *
 		keeper.close()
 		line.moved(e.Place, e.Wants.String()+e.Among.Note())
 	}
+}
+
+func (l Launcher) sayAwaitingEnd(e machine.Event) {
+	atMost := text.Duration(max(time.Second, e.Until.Sub(l.Now()).Round(time.Second)))
+	jobs := "job " + e.Jobs[0] + ", which is ending"
+	if len(e.Jobs) > 1 {
+		jobs = "jobs " + text.List(e.Jobs, maxNamed) + ", which are ending"
+	}
+	l.Log.Info("awaiting-end", fmt.Sprintf("waiting up to %s for %s", atMost, jobs), ui.Field("jobs", e.Jobs), ui.Field("until", e.Until))
 }
 
 func (l Launcher) warn(w machine.Warning) {

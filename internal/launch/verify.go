@@ -41,15 +41,10 @@ func (l Launcher) verify(ctx context.Context, r Request, g machine.Grant, job en
 
 // check gathers all that the supervisor and the monitor know of the job.
 func (job endedJob) check(r Request, g machine.Grant) cleanup.Check {
-	c := g.Check()
+	c := g.CheckAfter(job.top, job.Result)
 	c.GPUs, c.Neighbours, c.During = job.Touched, job.Neighbours, job.Last
-	c.Survivors, c.Unproven = ids(job.Survivors), ids(job.Doubtful)
-	c.Outrun, c.KeeperLost = job.Outrun, job.KeeperLost
 	_, _, c.Delegated = delegation(r.Command)
-	c.Processes = slices.Concat(job.Processes, ids(job.Leftovers), ids(job.Kept), c.Survivors)
-	for _, pid := range append([]int{job.top}, job.Reaped...) {
-		c.Processes = append(c.Processes, process.ID{PID: pid})
-	}
+	c.Processes = slices.Concat(job.Processes, c.Processes)
 	return c
 }
 

@@ -17,7 +17,7 @@ const (
 )
 
 var (
-	// ErrTimedOut comes with the last refusal when a wait reaches its deadline.
+	// ErrTimedOut comes with a refusal when a wait reaches its deadline.
 	ErrTimedOut = errors.New("the wait timed out")
 	// ErrNoClaim means that an exclusive job cannot start, for the attempt's Unusable.
 	ErrNoClaim = errors.New("no claim can be made")
@@ -45,28 +45,78 @@ type Launcher interface {
 	Prepare() error
 	// Apply says what the launcher wants of the machine as it is now.
 	Apply(context.Context, placement.Snapshot) (Applicant, error)
-	// Queued hears, once, of the attempt after which the launcher waits.
+	// AwaitingEnd hears, once, that the launcher waits for jobs that are ending.
+	AwaitingEnd(Endings)
+	// Queued hears, once, of the attempt after which the launcher queues.
 	Queued(Attempt)
 	// Waiting hears of the place in the queue, whenever the launcher goes to sleep
 	// or moves.
 	Waiting(place int)
+	// Outage hears of a fault that the launcher waits out, for at most that long.
+	Outage(cause error, patience time.Duration)
 }
 
-// An Attempt is one look at the machine and the ledger.
-type Attempt struct {
-	Answer
-	Applicant Applicant
-	Snapshot  placement.Snapshot
+// An acquisition is one call of Acquire.
+type acquisition struct {
+	ledger   *Ledger
+	driver   Driver
+	launcher Launcher
 }
 
 // Acquire is the whole protocol: it chooses GPUs, claims them, and checks the
-// claim, queueing first if the applicant waits. A refusal comes with its attempt.
+// claim, waiting first if need be. A refusal comes with its attempt.
 func (l *Ledger) Acquire(ctx context.Context, driver Driver, launcher Launcher) (Attempt, error) {
-	attempt, err := l.try(ctx, driver, launcher)
-	if attempt.Applicant.Waits && mayFitLater(err) {
-		return l.queue(ctx, driver, launcher, attempt, err)
+	q := acquisition{ledger: l, driver: driver, launcher: launcher}
+	if err := launcher.Prepare(); err != nil {
+		return Attempt{}, err
+	}
+	l.findDeleted()
+	defer l.forgetDeleted()
+
+	attempt, err := q.try(ctx)
+	if isRefusal(err) && !shouldQueue(attempt, err) {
+		attempt, err = q.awaitEndings(ctx, attempt, err)
+	}
+	if shouldQueue(attempt, err) {
+		attempt, err = q.queue(ctx, attempt, err)
+	}
+	answered := isAnswer(err) && !errors.Is(err, ErrTimedOut)
+	if !answered || !attempt.Applicant.needsClaim() {
+		return attempt, err
+	}
+	// An unusable directory is worse news than a refusal: an idle GPU would not help.
+	if err != nil && attempt.Unusable == nil {
+		attempt.Unusable = l.Check()
+	}
+	if attempt.Unusable != nil {
+		return attempt, ErrNoClaim
 	}
 	return attempt, err
+}
+
+// shouldQueue is also true for a waiter that fits but could not claim: others like
+// it would all start on the same GPU.
+func shouldQueue(a Attempt, err error) bool {
+	if !a.Applicant.Waits {
+		return false
+	}
+	if err != nil {
+		return mayFitLater(err)
+	}
+	deadline := a.Applicant.Deadline
+	hasTime := deadline.IsZero() || time.Until(deadline) > briefOutage
+	return a.unclaimed() && hasTime
+}
+
+// unclaimed reports whether the directory kept a job from making its claim.
+func (a Attempt) unclaimed() bool { return a.Unusable != nil && a.Applicant.hasJob() }
+
+// isAnswer reports whether a try that ended so came as far as asking placement.
+func isAnswer(err error) bool { return err == nil || isRefusal(err) }
+
+func isRefusal(err error) bool {
+	_, refused := errors.AsType[*placement.Refusal](err)
+	return refused
 }
 
 func mayFitLater(err error) bool {
@@ -75,17 +125,13 @@ func mayFitLater(err error) bool {
 }
 
 // try repeats an attempt until its answer can be trusted.
-func (l *Ledger) try(ctx context.Context, driver Driver, launcher Launcher) (Attempt, error) {
-	if err := launcher.Prepare(); err != nil {
-		return Attempt{}, err
-	}
+func (q acquisition) try(ctx context.Context) (Attempt, error) {
 	for attempts := 1; ; attempts++ {
-		attempt, stale, err := l.attempt(ctx, driver, launcher)
-		lostRace := errors.Is(err, ErrStale)
+		attempt, stale, err := q.attempt(ctx)
 		_, filled := errors.AsType[filledError](err)
 		mayRetry := attempts < maxAttempts
 		switch {
-		case lostRace:
+		case errors.Is(err, errLostRace):
 			// That is another launcher's win, so it cannot go on for ever.
 			attempts--
 		case mayRetry && filled:
@@ -104,30 +150,24 @@ func (e filledError) Unwrap() error { return e.error }
 
 // attempt reads the machine and applies once. Its answer is stale if the launcher
 // was suspended meanwhile: the cards may have changed since.
-func (l *Ledger) attempt(ctx context.Context, driver Driver, launcher Launcher) (a Attempt, stale bool, err error) {
-	reading, err := driver.Read(ctx, nil)
+func (q acquisition) attempt(ctx context.Context) (a Attempt, stale bool, err error) {
+	reading, err := q.driver.Read(ctx, nil)
 	if err != nil {
 		return a, false, err
 	}
-	a.Snapshot = reading.Snapshot
-	a.Applicant, err = launcher.Apply(ctx, a.Snapshot)
+	applicant, err := q.launcher.Apply(ctx, reading.Snapshot)
 	if err != nil {
 		return a, false, err
 	}
-	a.Answer, err = l.Try(a.Snapshot, a.Applicant)
+	a, err = q.ledger.apply(reading.Snapshot, applicant)
 	// This is judged first: the time that a slow driver takes is no reason to ask again.
 	stale = reading.stale()
 
-	request := a.Applicant.Request
-	needsClaim := request.Exclusive && a.Applicant.Keeper.PID != 0
-	if needsClaim && a.Unusable != nil {
-		return a, false, ErrNoClaim
-	}
-	promisesRoom := request.Reserve || request.Exclusive
+	promisesRoom := applicant.Request.Reserve || applicant.Request.Exclusive
 	if a.Claim == nil || !promisesRoom {
 		return a, stale, err
 	}
-	again, err := a.confirm(ctx, driver)
+	again, err := q.confirm(ctx, a)
 	if err != nil {
 		a.withdraw()
 		return a, false, err
@@ -135,61 +175,20 @@ func (l *Ledger) attempt(ctx context.Context, driver Driver, launcher Launcher) 
 	return a, stale || again.stale(), nil
 }
 
-// confirm reads the claimed cards again, now that the claim is published.
-func (a Attempt) confirm(ctx context.Context, driver Driver) (Reading, error) {
+// confirm reads the claimed cards again, now that the claim is published. Only such
+// a reading misses nothing: since the first, a job may have allocated, died and
+// dropped its own claim, while the driver has yet to release its memory.
+func (q acquisition) confirm(ctx context.Context, a Attempt) (Reading, error) {
 	var indices []int
 	for _, g := range a.Choice.GPUs {
 		indices = append(indices, g.Index)
 	}
-	reading, err := driver.Read(ctx, indices)
+	reading, err := q.driver.Read(ctx, indices)
 	if err != nil {
 		return reading, err
 	}
-	if err := a.Applicant.Recheck(a.Answer, reading.Snapshot); err != nil {
+	if err := a.Applicant.stillFits(a.Choice, reading.Snapshot, a.others); err != nil {
 		return reading, filledError{err}
 	}
 	return reading, nil
-}
-
-func (a *Attempt) withdraw() {
-	if a.Claim != nil {
-		a.Claim.Release()
-		a.Claim = nil
-	}
-}
-
-// queue waits for the launcher's turn, after an attempt that was refused.
-func (l *Ledger) queue(ctx context.Context, driver Driver, launcher Launcher, attempt Attempt, refusal error) (Attempt, error) {
-	waiting := ctx
-	if deadline := attempt.Applicant.Deadline; !deadline.IsZero() {
-		var cancel context.CancelFunc
-		waiting, cancel = context.WithDeadline(ctx, deadline)
-		defer cancel()
-	}
-	if waiting.Err() != nil {
-		return attempt, errors.Join(ErrTimedOut, refusal)
-	}
-	ticket := l.Enqueue(attempt.Snapshot, attempt.Applicant)
-	defer ticket.Leave()
-	launcher.Queued(attempt)
-
-	source := Source{
-		Read: func(ctx context.Context) (placement.Snapshot, error) {
-			reading, err := driver.Read(ctx, nil)
-			return reading.Snapshot, err
-		},
-		Rest: driver.Close,
-	}
-	for mayFitLater(refusal) {
-		launcher.Waiting(attempt.Place)
-		err := ticket.Wait(waiting, source, launcher.Waiting)
-		if errors.Is(err, context.DeadlineExceeded) {
-			return attempt, errors.Join(ErrTimedOut, refusal)
-		}
-		if err != nil {
-			return attempt, err
-		}
-		attempt, refusal = l.try(ctx, driver, launcher)
-	}
-	return attempt, refusal
 }

@@ -24,8 +24,8 @@ func TestAnExclusiveClaimIsNeverHeldTwice(t *testing.T) {
 		wg.Go(func() {
 			l := Ledger{Path: path}
 			for wins.Load() < 300 && !t.Failed() {
-				a, err := l.Try(snapshot, Applicant{ID: NewID(), Since: time.Now(), Request: placement.Request{Exclusive: true}, Keeper: proc.ID{PID: 1}})
-				if _, refused := errors.AsType[*placement.Refusal](err); refused || errors.Is(err, ErrStale) {
+				a, err := l.apply(snapshot, Applicant{ID: NewID(), Since: time.Now(), Request: placement.Request{Exclusive: true}, Keeper: proc.ID{PID: 1}})
+				if _, refused := errors.AsType[*placement.Refusal](err); refused || errors.Is(err, errLostRace) {
 					_ = os.Remove(filepath.Join(path, turnPrefix+"0"))
 					continue
 				}

@@ -1,9 +1,6 @@
 package ledger
 
 import (
-	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -13,67 +10,117 @@ import (
 )
 
 const (
-	// A scrap this old has no launcher that is still about to use it.
-	scrapAge = time.Minute
+	// A file without a record that is this old has no launcher about to use it.
+	orphanAge = time.Minute
 	// A dead claim from another PID namespace is kept this long, so that a
 	// command run there can still find its leftovers.
 	foreignAge = time.Hour
+	// lateMemory is how long after a job's end its memory may still come back. Users
+	// have timed 26 s.
+	lateMemory = time.Minute
 )
 
-// age is also large for a time in the future.
-func age(st unix.Stat_t) time.Duration { return time.Since(time.Unix(st.Mtim.Unix())).Abs() }
-
-// dead keeps a claim for as long as it is the proof against some process.
-func (r *reading) dead(name string, e Entry, st unix.Stat_t, claim bool) {
-	if e.Version > version {
+// deadClaim keeps a claim for as long as it is the proof against some process, and
+// then as a record that the job has just gone.
+func (s *scan) deadClaim(name string, e Entry, st unix.Stat_t) {
+	if e.Version > version || e.Scope.Boot != proc.Here().Boot {
+		s.removeDead(name, e, st)
 		return
 	}
-	if claim && e.Scope.Boot == proc.Here().Boot {
-		e.Note = r.note(e)
-		if !e.Scope.Local() && len(e.Note.Processes) > 0 && age(st) < foreignAge {
-			return
-		}
-		if e.Remains = remains(e); len(e.Remains) > 0 && st.Mode&0o022 == 0 {
-			// An unlocked copy of a live job's record proves nothing.
-			if !e.Keeper.Alive() && !e.Launcher.Alive() {
-				r.Abandoned = append(r.Abandoned, e)
-			}
-			return
-		}
+	e.Note = s.readNote(e)
+	mayProveElsewhere := !e.Scope.Local() && len(e.Note.Processes) > 0 && age(st) < foreignAge
+	if mayProveElsewhere {
+		return
 	}
-	if r.err == nil && removable(st) {
-		r.dir.remove(notePrefix+e.key, bellPrefix+e.key, name)
+	e.Remains = remains(e)
+	isProof := len(e.Remains) > 0 && !othersMayWrite(st)
+	// An unlocked copy of a live job's record says nothing of that job.
+	isCopy := e.Keeper.Alive() || e.Launcher.Alive()
+	switch {
+	case isProof && isCopy:
+	case isProof:
+		s.Abandoned = append(s.Abandoned, e)
+	case !strings.HasPrefix(name, claimPrefix):
+		s.removeDead(name, e, st)
+	case removable(st) && s.err == nil:
+		markEnded(s.dir, e.key)
+		e.ended = time.Now()
+		s.gone = append(s.gone, e)
+	default:
+		s.gone = append(s.gone, e)
 	}
 }
 
+// remains returns the noted processes that still live, and are the job's user's.
 func remains(e Entry) []proc.Stat {
 	if !e.Scope.Local() || e.Note.Version != version {
 		return nil
 	}
-	return slices.DeleteFunc(proc.Living(e.Note.Processes), func(p proc.Stat) bool {
-		uid, ok := proc.Owner(p.PID)
-		return !ok || uid != e.User
+	return filter(proc.Living(e.Note.Processes), func(p proc.Stat) bool {
+		user, known := proc.Owner(p.PID)
+		return known && user == e.User
 	})
 }
 
-func removable(st unix.Stat_t) bool { return int(st.Uid) == os.Geteuid() || os.Geteuid() == 0 }
+// removeDead leaves a later release's records to that release. After an error the
+// record may have been misjudged.
+func (s *scan) removeDead(name string, e Entry, st unix.Stat_t) {
+	if e.Version <= version && s.err == nil && removable(st) {
+		s.dir.remove(notePrefix+e.key, wakePrefix+e.key, passedPrefix+e.key, name)
+	}
+}
 
-// others reads when users were served, and removes what killed launchers left.
-func (r *reading) others(names []string) {
+// markEnded turns a claim into a record that reserves nothing, and whose time is
+// when the job was found to have gone.
+func markEnded(d dir, key string) {
+	d.setModified(claimPrefix+key, time.Now())
+	err := d.rename(claimPrefix+key, endedPrefix+key)
+	if err != nil { // a full disk may have no room for a name
+		d.remove(claimPrefix + key)
+	}
+	d.remove(notePrefix + key)
+}
+
+func (s *scan) readEnded(name string) {
+	st, exists := s.dir.stat(name)
+	if !exists {
+		return
+	}
+	if age(st) > lateMemory {
+		if removable(st) {
+			s.dir.remove(name)
+		}
+		return
+	}
+	f, err := s.dir.openRegular(name)
+	if err != nil {
+		return
+	}
+	defer f.close()
+	if !s.affordsDead(f, "") {
+		return
+	}
+	record, valid := s.parse(name, f)
+	if valid && record.Want == nil {
+		s.gone = append(s.gone, Entry{Record: record, User: int(f.Uid), ended: modified(st)})
+	}
+}
+
+// removeOrphans removes what killed launchers left beside their records.
+func (s *scan) removeOrphans(names []string) {
 	for _, name := range names {
-		kind, key, _ := strings.Cut(name, ".")
-		switch kind + "." {
-		case servedPrefix:
-			if st, ok := r.dir.stat(name); ok && strconv.Itoa(int(st.Uid)) == key {
-				r.served[int(st.Uid)] = time.Unix(st.Mtim.Unix())
-			}
-		case notePrefix, bellPrefix, draftPrefix:
-			if r.keys[key] {
-				continue
-			}
-			if st, ok := r.dir.stat(name); ok && removable(st) && age(st) > scrapAge {
-				r.dir.remove(name)
-			}
+		prefix, key := splitName(name)
+		switch prefix {
+		case notePrefix, wakePrefix, passedPrefix, draftPrefix:
+		default:
+			continue
+		}
+		if s.hasRecord[key] {
+			continue
+		}
+		st, exists := s.dir.stat(name)
+		if exists && removable(st) && age(st) > orphanAge {
+			s.dir.remove(name)
 		}
 	}
 }

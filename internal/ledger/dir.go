@@ -1,94 +1,74 @@
-// Package ledger keeps the claims and the queue in a directory that all users
-// share. There is no daemon, and no lock that one launcher could keep from
-// another. docs/sharing.md describes the files.
-//
-// Everything in the directory is untrusted. Files are opened relative to it,
-// without following links and without blocking, and are bounded in size.
 package ledger
 
 import (
-	"crypto/rand"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-const (
-	systemDir = "/run/gpurun"
-	tmpDir    = "/tmp/gpurun"
-
-	maxEntries = 100_000
-	maxRecord  = 64 << 10
-	maxNote    = 1 << 20
-)
+const maxEntries = 100_000
 
 var errNotPlain = errors.New("not a plain file")
 
-// DefaultPath returns the state directory that the environment calls for.
-func DefaultPath() string {
-	if path := os.Getenv("GPURUN_STATE_DIR"); path != "" {
-		return filepath.Clean(path)
-	}
-	if info, err := os.Stat(systemDir); err == nil && info.IsDir() {
-		return systemDir
-	}
-	return tmpDir
-}
-
-// NewID returns a random job ID.
-func NewID() string { return random(4) }
-
-func random(bytes int) string {
-	raw := make([]byte, bytes)
-	_, _ = rand.Read(raw) // it never fails
-	return hex.EncodeToString(raw)
-}
-
 // A dir is the open state directory. Each operation opens it anew, since it may
 // be deleted and made again at any time.
-type dir struct{ fd int }
+type dir struct {
+	fd   int
+	path string
+}
 
-func openDir(path string, create bool) (dir, error) {
+func openDir(path string) (dir, error) { return openExactly(resolve(path)) }
+
+func openExactly(path string) (dir, error) {
 	flags := unix.O_RDONLY | unix.O_DIRECTORY | unix.O_CLOEXEC
 	// Anyone can plant a link in /tmp.
 	if path == tmpDir {
 		flags |= unix.O_NOFOLLOW
 	}
 	fd, err := unix.Open(path, flags, 0)
-	if errors.Is(err, unix.ENOENT) && create {
-		if err = makeDir(path); err == nil {
-			fd, err = unix.Open(path, flags, 0)
-		}
+	return dir{fd: fd, path: path}, err
+}
+
+// createDir is openDir for a writer: it makes the directory if need be.
+func createDir(path string) (dir, error) {
+	if isDefault(path) {
+		shareSystemDir()
 	}
-	return dir{fd}, err
+	d, err := openDir(path)
+	if !errors.Is(err, unix.ENOENT) {
+		return d, err
+	}
+	err = makeDir(d.path)
+	if err != nil && !errors.Is(err, unix.EEXIST) {
+		return d, err
+	}
+	return openExactly(d.path)
 }
 
 // makeDir gives the directory its mode before its name, so that no other user
 // finds it closed by the umask.
 func makeDir(path string) error {
-	draft := path + "." + random(4)
-	if err := unix.Mkdir(draft, 0o700); err != nil {
+	draft := path + "." + randomHex(4)
+	if err := makeShared(draft); err != nil {
 		return err
 	}
 	defer func() { _ = unix.Rmdir(draft) }()
-	if err := unix.Chmod(draft, 0o1777); err != nil {
-		return err
-	}
 	err := unix.Renameat2(unix.AT_FDCWD, draft, unix.AT_FDCWD, path, unix.RENAME_NOREPLACE)
 	if errors.Is(err, unix.EINVAL) || errors.Is(err, unix.ENOSYS) { // NFS, gVisor
-		if err = unix.Mkdir(path, 0o700); err == nil {
-			err = unix.Chmod(path, 0o1777)
-		}
-	}
-	if errors.Is(err, unix.EEXIST) {
-		return nil
+		return makeShared(path)
 	}
 	return err
+}
+
+func makeShared(path string) error {
+	if err := unix.Mkdir(path, 0o700); err != nil {
+		return err
+	}
+	return unix.Chmod(path, sharedMode)
 }
 
 func (d dir) close() { _ = unix.Close(d.fd) }
@@ -112,26 +92,61 @@ func (d dir) names() ([]string, error) {
 	return nil, fmt.Errorf("it has more than %d entries", maxEntries)
 }
 
-// open opens an existing entry of the given type. There is no O_CREAT, which a
-// sticky directory may refuse on another user's file.
-func (d dir) open(name string, flags int, kind uint32) (fd int, st unix.Stat_t, err error) {
-	fd, err = unix.Openat(d.fd, name, flags|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return -1, st, err
-	}
-	// A second link may be a name outside the directory.
-	if err = unix.Fstat(fd, &st); err == nil && (st.Mode&unix.S_IFMT != kind || flags != unix.O_RDONLY && st.Nlink != 1) {
-		err = errNotPlain
-	}
-	if err != nil {
-		_ = unix.Close(fd)
-		return -1, st, err
-	}
-	return fd, st, nil
+// A file is an open entry of the directory, and its status at that moment.
+type file struct {
+	fd int
+	unix.Stat_t
 }
 
-func (d dir) stat(name string) (st unix.Stat_t, ok bool) {
-	return st, unix.Fstatat(d.fd, name, &st, unix.AT_SYMLINK_NOFOLLOW) == nil
+// open opens an existing entry of one type, such as unix.S_IFREG. There is no
+// O_CREAT, which a sticky directory may refuse on another user's file.
+func (d dir) open(name string, flags int, fileType uint32) (file, error) {
+	return openChecked(d.fd, name, flags|unix.O_NOFOLLOW, fileType)
+}
+
+func openChecked(dirFD int, name string, flags int, fileType uint32) (file, error) {
+	fd, err := unix.Openat(dirFD, name, flags|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return file{}, err
+	}
+	f := file{fd: fd}
+	err = unix.Fstat(fd, &f.Stat_t)
+	// A second link may be a name outside the directory.
+	mayWriteElsewhere := flags&unix.O_ACCMODE != unix.O_RDONLY && f.Nlink != 1
+	if err != nil || f.Mode&unix.S_IFMT != fileType || mayWriteElsewhere {
+		f.close()
+		return file{}, errNotPlain
+	}
+	return f, nil
+}
+
+func (d dir) openRegular(name string) (file, error) { return d.open(name, unix.O_RDONLY, unix.S_IFREG) }
+
+func (f file) close() { _ = unix.Close(f.fd) }
+
+// read returns the start of the file, up to limit bytes.
+func (f file) read(limit int64) []byte {
+	content := make([]byte, min(f.Size, limit))
+	n, _ := unix.Pread(f.fd, content, 0)
+	return content[:max(0, n)]
+}
+
+// locked reports whether the file's writer lives. It asks about write locks
+// only, which a reader cannot fake, and takes none.
+func (f file) locked() bool {
+	lock := unix.Flock_t{Type: unix.F_RDLCK}
+	err := unix.FcntlFlock(uintptr(f.fd), unix.F_OFD_GETLK, &lock)
+	return err == nil && lock.Type != unix.F_UNLCK
+}
+
+func (d dir) stat(name string) (st unix.Stat_t, exists bool) {
+	err := unix.Fstatat(d.fd, name, &st, unix.AT_SYMLINK_NOFOLLOW)
+	return st, err == nil
+}
+
+func (d dir) has(name string) bool {
+	_, exists := d.stat(name)
+	return exists
 }
 
 func (d dir) remove(names ...string) {
@@ -140,10 +155,26 @@ func (d dir) remove(names ...string) {
 	}
 }
 
-// draft writes a file under a passing name, and locks it. The lock belongs to
-// the open file, so it lasts until the last process that has it dies.
+func (d dir) rename(from, to string) error { return unix.Renameat(d.fd, from, d.fd, to) }
+
+func (d dir) setModified(name string, t time.Time) {
+	stamp := unix.NsecToTimespec(t.UnixNano())
+	_ = unix.UtimesNanoAt(d.fd, name, []unix.Timespec{stamp, stamp}, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+// createEmpty makes an empty file, unless the name is taken.
+func (d dir) createEmpty(name string, mode uint32) {
+	fd, err := unix.Openat(d.fd, name, unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+	if err == nil {
+		_ = unix.Fchmod(fd, mode) // whatever the umask
+		_ = unix.Close(fd)
+	}
+}
+
+// draft writes a locked file under a temporary name. The lock belongs to the open
+// file, so it lasts until the last process that has it dies.
 func (d dir) draft(content []byte, mode uint32) (f *os.File, name string, err error) {
-	name = draftPrefix + random(8)
+	name = draftPrefix + newKey()
 	fd, err := unix.Openat(d.fd, name, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return nil, "", err
@@ -159,18 +190,18 @@ func (d dir) draft(content []byte, mode uint32) (f *os.File, name string, err er
 	if err != nil {
 		d.remove(name)
 		_ = f.Close()
-		return nil, "", bare(err)
+		return nil, "", withoutPath(err)
 	}
 	return f, name, nil
 }
 
 // publish makes a whole, locked file appear under name.
-func (d dir) publish(name string, content []byte) (*os.File, error) {
-	f, draft, err := d.draft(content, 0o644)
+func (d dir) publish(name string, content []byte, mode uint32) (*os.File, error) {
+	f, draft, err := d.draft(content, mode)
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Renameat(d.fd, draft, d.fd, name); err != nil {
+	if err := d.rename(draft, name); err != nil {
 		d.remove(draft)
 		_ = f.Close()
 		return nil, err
@@ -178,23 +209,20 @@ func (d dir) publish(name string, content []byte) (*os.File, error) {
 	return f, nil
 }
 
-// bare drops the draft's name from an error.
-func bare(err error) error {
+// withoutPath drops the draft's name from an error.
+func withoutPath(err error) error {
 	if path, ok := errors.AsType[*os.PathError](err); ok {
 		return path.Err
 	}
 	return err
 }
 
-// locked reports whether the file's writer lives. It asks about write locks
-// only, which a reader cannot fake, and takes none.
-func locked(fd int) bool {
-	lock := unix.Flock_t{Type: unix.F_RDLCK}
-	return unix.FcntlFlock(uintptr(fd), unix.F_OFD_GETLK, &lock) == nil && lock.Type != unix.F_UNLCK
-}
+func modified(st unix.Stat_t) time.Time { return time.Unix(st.Mtim.Unix()) }
 
-func readAll(fd int, size int64) []byte {
-	content := make([]byte, size)
-	n, _ := unix.Pread(fd, content, 0)
-	return content[:max(0, n)]
-}
+// age is also large for a time in the future.
+func age(st unix.Stat_t) time.Duration { return time.Since(modified(st)).Abs() }
+
+func isOwn(st unix.Stat_t) bool { return int(st.Uid) == os.Geteuid() }
+
+// removable goes by the rule of a sticky directory.
+func removable(st unix.Stat_t) bool { return isOwn(st) || os.Geteuid() == 0 }

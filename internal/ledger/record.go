@@ -14,38 +14,53 @@ import (
 // not change these.
 const version = 1
 
+// schedulerVersion counts the changes to the rules of the queue. The first release
+// wrote none.
+const schedulerVersion = 2
+
 // The kinds of entry. KEY is random and never used twice, so that removing a
 // name which was seen dead cannot remove a live record.
 const (
 	claimPrefix  = "claim."  // claim.KEY: a running job
 	notePrefix   = "note."   // note.KEY: its processes
 	turnPrefix   = "turn."   // turn.N: a second link to the claim that was N-th
+	endedPrefix  = "ended."  // ended.KEY: a claim whose memory may not be back yet
 	waitPrefix   = "wait."   // wait.KEY: a queued job
-	bellPrefix   = "bell."   // bell.KEY: a FIFO that wakes it
-	scoutPrefix  = "scout."  // scout.VIEW: which waiter polls the driver
+	wakePrefix   = "bell."   // bell.KEY: a FIFO that wakes it
+	passedPrefix = "passed." // passed.KEY: the later jobs that have started before it
+	pollerPrefix = "scout."  // scout.GROUP: which waiter polls the driver
 	servedPrefix = "served." // served.UID: touched when a job of that user starts
-	draftPrefix  = "draft."
+	draftPrefix  = "draft."  // draft.KEY: a file that is being written
 )
 
+// recordMode lets everyone read a record, and only its owner write it.
+const recordMode = 0o644
+
+// Limits on what other users write.
 const (
-	maxGPUs  = 1024
-	maxBytes = 1 << 50
+	maxRecord = 64 << 10
+	maxNote   = 1 << 20
+	maxNoted  = 25_000 // processes, which keeps a note within maxNote
+	maxGPUs   = 1024
+	maxBytes  = 1 << 50
+	maxID     = 32
 )
 
 // A Record is a claim or a place in the queue. It never changes, and it is live
 // while its file is locked. Its user is the file's owner.
 type Record struct {
-	Version   int        `json:"version"`
-	ID        string     `json:"id"`
-	Since     time.Time  `json:"since"`
-	Scope     proc.Scope `json:"scope"`
-	Launcher  proc.ID    `json:"launcher"`
-	Keeper    proc.ID    `json:"keeper,omitzero"`
-	Within    string     `json:"within,omitempty"`
-	Slurm     string     `json:"slurm,omitempty"`
-	Exclusive bool       `json:"exclusive,omitempty"`
-	Shares    []Share    `json:"gpus,omitempty"`
-	Want      *Want      `json:"want,omitempty"`
+	Version       int        `json:"version"`
+	ID            string     `json:"id"`
+	Since         time.Time  `json:"since"`
+	Scope         proc.Scope `json:"scope"`
+	Launcher      proc.ID    `json:"launcher"`
+	Keeper        proc.ID    `json:"keeper,omitzero"`
+	Within        string     `json:"within,omitempty"`
+	Slurm         string     `json:"slurm,omitempty"`
+	Exclusive     bool       `json:"exclusive,omitempty"`
+	AmongSiblings bool       `json:"among_siblings,omitempty"`
+	Shares        []Share    `json:"gpus,omitempty"`
+	Want          *Want      `json:"want,omitempty"`
 	// Ending is the longest that the job may take to end, once asked to.
 	Ending time.Duration `json:"ending_ns,omitempty"`
 }
@@ -54,17 +69,34 @@ type Record struct {
 type Share struct {
 	UUID     string `json:"uuid"`
 	Reserved int64  `json:"reserved_bytes"`
+	// Before is the GPU's memory without the job, if that was recorded.
+	Before *Usage `json:"before,omitempty"`
+}
+
+// Usage is the memory in use on a GPU, and the part that no listed process explains.
+type Usage struct {
+	Used    int64 `json:"used_bytes"`
+	Unowned int64 `json:"unowned_bytes"`
+}
+
+func usageOf(g placement.GPU) Usage {
+	listed := g.Held(func(placement.Process) bool { return true })
+	return Usage{Used: g.Used, Unowned: max(0, g.Used-listed)}
 }
 
 // A Want is a queued job's request.
 type Want struct {
-	Among    []string `json:"among"`
-	Count    int      `json:"count"`
-	Bytes    int64    `json:"bytes"`
-	Fraction float64  `json:"fraction"`
-	Reserve  bool     `json:"reserve"`
-	// View stands for the set of GPUs that the waiter can see.
-	View string `json:"view"`
+	Among []string `json:"among"`
+	Count int      `json:"count"`
+	Bytes int64    `json:"bytes"`
+	// Fraction is of a card's total, as the first release reads it. OfUsable, the
+	// same need as a fraction of what the driver leaves, replaces it.
+	Fraction float64 `json:"fraction"`
+	OfUsable float64 `json:"fraction_of_usable,omitempty"`
+	Reserve  bool    `json:"reserve"`
+	// PollGroup is the same for waiters that can share a poller.
+	PollGroup string `json:"view"`
+	Scheduler int    `json:"scheduler,omitempty"`
 }
 
 // A Note is what a job's supervisor last saw of it.
@@ -80,9 +112,13 @@ type Note struct {
 // Request returns what a queued job asks for.
 func (r Record) Request() placement.Request {
 	w := r.Want
+	need := placement.Size{Bytes: w.Bytes, Fraction: w.Fraction}
+	if w.OfUsable > 0 {
+		need.Fraction = w.OfUsable
+	}
 	return placement.Request{
-		Among: w.Among, Count: w.Count, Need: placement.Size{Bytes: w.Bytes, Fraction: w.Fraction},
-		Reserve: w.Reserve, Exclusive: r.Exclusive, Within: r.Within,
+		Among: w.Among, Count: w.Count, Need: need, Reserve: w.Reserve,
+		Exclusive: r.Exclusive, AmongSiblings: r.AmongSiblings, Within: r.Within,
 	}
 }
 
@@ -95,21 +131,37 @@ func (r Record) UUIDs() []string {
 	return uuids
 }
 
+// parseRecord gives the version even of a record that it rejects.
 func parseRecord(content []byte) (r Record, ok bool) {
-	if json.Unmarshal(content, &r) != nil || r.Version < 1 || !isToken(r.ID) || len(r.Shares) > maxGPUs {
+	err := json.Unmarshal(content, &r)
+	if err != nil || !r.valid() {
 		return Record{Version: r.Version}, false
 	}
-	if slices.ContainsFunc(r.Shares, func(s Share) bool { return s.Reserved < 0 || s.Reserved > maxBytes }) {
-		return r, false
-	}
-	w := r.Want
-	if w == nil {
-		return r, len(r.Shares) > 0
-	}
-	return r, len(w.Among) <= maxGPUs && w.Count >= 0 && w.Count <= maxGPUs &&
-		w.Bytes >= 0 && w.Bytes <= maxBytes && w.Fraction >= 0 && w.Fraction <= 1
+	return r, true
 }
 
-func isToken(s string) bool {
-	return s != "" && len(s) <= 32 && strings.Trim(s, "0123456789abcdefghijklmnopqrstuvwxyz") == ""
+func (r Record) valid() bool {
+	if r.Version < 1 || !isID(r.ID) || len(r.Shares) > maxGPUs {
+		return false
+	}
+	if slices.ContainsFunc(r.Shares, func(s Share) bool { return !isSize(s.Reserved) }) {
+		return false
+	}
+	if r.Want == nil {
+		return len(r.Shares) > 0
+	}
+	return r.Want.valid()
+}
+
+func (w Want) valid() bool {
+	countsValid := len(w.Among) <= maxGPUs && w.Count >= 0 && w.Count <= maxGPUs
+	return countsValid && isSize(w.Bytes) && isFraction(w.Fraction) && isFraction(w.OfUsable)
+}
+
+func isSize(bytes int64) bool { return bytes >= 0 && bytes <= maxBytes }
+
+func isFraction(f float64) bool { return f >= 0 && f <= 1 }
+
+func isID(s string) bool {
+	return s != "" && len(s) <= maxID && strings.Trim(s, "0123456789abcdefghijklmnopqrstuvwxyz") == ""
 }

@@ -3,7 +3,6 @@ package machine
 import (
 	"context"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/driver"
@@ -16,14 +15,14 @@ import (
 const handoverPatience = time.Second
 
 // A Lease is a grant and the claim behind it. The claim lasts until it is
-// released, or until every process that has its File open has died.
+// released, or until every process that has its File open has died. Update and
+// Ending may be called from any goroutine.
 type Lease struct {
 	Grant
 
-	machine *Machine
-	mu      sync.Mutex
-	claim   *ledger.Claim // nil if nothing is claimed
-	onRenew func(*os.File)
+	machine  *Machine
+	claim    *ledger.Claim // nil if nothing is claimed
+	released bool
 }
 
 // File returns the file that keeps the claim alive, or nil. Give it to the job's
@@ -32,7 +31,7 @@ func (l *Lease) File() *os.File {
 	if l.claim == nil {
 		return nil
 	}
-	return l.claim.File
+	return l.claim.File()
 }
 
 // Progress is what a launcher has last seen of its job.
@@ -45,48 +44,50 @@ type Progress struct {
 	Settled bool
 }
 
-// Update tells other launchers of the job. Call it every few seconds.
+// Update tells other launchers of the job, and makes the claim again if it was
+// deleted. Call it every few seconds.
 func (l *Lease) Update(p Progress) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.claim == nil {
-		return
-	}
-	renewed := l.claim.Update(ledger.Note{Top: p.Top, Settled: p.Settled, Processes: p.Processes})
-	if renewed && l.onRenew != nil {
-		l.onRenew(l.claim.File)
+	if l.claim != nil {
+		l.claim.Update(ledger.Note{Top: p.Top, Settled: p.Settled, Processes: p.Processes})
 	}
 }
 
-// Ending tells other launchers that the job is being ended, and that its GPUs will be
-// free by the deadline.
+// Ending tells other launchers that the job is being ended, and that its GPUs should
+// be free by the deadline. One that needs them waits until then, and is not refused.
 func (l *Lease) Ending(deadline time.Time) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	if l.claim != nil {
 		l.claim.Ending(deadline)
 	}
 }
 
 // OnRenew has hold called with the new File whenever the claim was deleted, and has
-// been made again.
-func (l *Lease) OnRenew(hold func(*os.File)) { l.onRenew = hold }
+// been made again. It may be called from another goroutine, and must not use the lease.
+func (l *Lease) OnRenew(hold func(*os.File)) {
+	if l.claim != nil {
+		l.claim.OnRenew(hold)
+	}
+}
 
 // Release gives the GPUs up, and wakes the waiters that now fit. Survivors, the
 // processes of the job that would not die, stay on record as its leftovers. A second
 // Release does nothing.
+//
+// Unless [Machine.Verify] has waited for the job's memory, a launch that lacks only
+// that memory waits for it, for up to a minute.
 func (l *Lease) Release(survivors ...process.ID) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.claim == nil {
+	if l.claim == nil || l.released {
 		return
 	}
-	if len(survivors) > 0 {
+	l.released = true
+	switch {
+	case len(survivors) > 0:
 		l.claim.Abandon(survivors)
-	} else {
+	case l.machine.verified:
 		l.claim.Release()
+	default:
+		l.claim.ReleaseUnverified()
 	}
-	l.claim = nil
+	l.machine.verified = false
 	l.machine.wakeWaiters()
 	// The probe then dies beside whatever the caller does last.
 	l.machine.driver.Stop()

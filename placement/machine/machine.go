@@ -35,10 +35,12 @@ type Config struct {
 	DriverTimeout time.Duration
 }
 
-// A Machine is for one goroutine at a time, and so are its leases.
+// A Machine is for one goroutine at a time.
 type Machine struct {
 	driver driver.Client
 	ledger ledger.Ledger
+	// verified means that a Verify since the last release left no memory to wait for.
+	verified bool
 }
 
 // Open returns the machine. The driver is started when it is first needed.
@@ -99,7 +101,7 @@ func (m *Machine) Leftovers() ([]process.ID, error) {
 func (m *Machine) Verify(ctx context.Context, check cleanup.Check, timeout time.Duration) cleanup.Verdict {
 	check.Claimed = m.claimedPIDs
 	query := driver.Query{Depth: driver.Sample, Focus: check.GPUs}
-	return check.Verify(ctx, timeout, func(ctx context.Context) (placement.Snapshot, error) {
+	verdict := check.Verify(ctx, timeout, func(ctx context.Context) (placement.Snapshot, error) {
 		reading, err := m.read(ctx, query)
 		if err != nil {
 			// Perhaps it was another GPU that brought the library down.
@@ -107,6 +109,9 @@ func (m *Machine) Verify(ctx context.Context, check cleanup.Check, timeout time.
 		}
 		return reading.Snapshot, err
 	})
+	waitedInFull := timeout > 0 && ctx.Err() == nil
+	m.verified = verdict.Outcome == cleanup.Freed || waitedInFull
+	return verdict
 }
 
 func (m *Machine) claimedPIDs(s placement.Snapshot) (pids []int) {

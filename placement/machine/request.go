@@ -2,7 +2,6 @@ package machine
 
 import (
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/ledger"
@@ -14,8 +13,8 @@ import (
 const All = -1
 
 // CancelSignal is what `gpurun cancel` sends to the holder of a lease, or to a
-// waiter. Unlike SIGTERM, nobody else sends or ignores it.
-const CancelSignal = syscall.Signal(40)
+// waiter. Catch it, as with signal.NotifyContext, and end the job.
+const CancelSignal = ledger.CancelSignal
 
 // NewID returns a random job ID.
 func NewID() string { return ledger.NewID() }
@@ -24,8 +23,8 @@ func NewID() string { return ledger.NewID() }
 // GPU, now.
 type Request struct {
 	// ID names the job to other users. If it is empty, one is made.
-	ID string
-	Filter
+	ID     string
+	Filter Filter
 	// Count is how many GPUs, all or none. Zero means one.
 	Count int
 	// Need must be available on each, and Reserve keeps it from later jobs.
@@ -36,7 +35,8 @@ type Request struct {
 	// AmongSiblings narrows Exclusive inside a job that shares its GPUs: it is then
 	// enough that nothing else which that job launched is on them.
 	AmongSiblings bool
-	// Wait queues until the job fits, or until Deadline if that is not zero.
+	// Wait queues until the job fits, or until Deadline if that is not zero. Without
+	// it a request waits only for jobs that are being ended.
 	Wait     bool
 	Deadline time.Time
 	// DryRun only chooses. The lease then claims nothing.
@@ -56,10 +56,11 @@ type EventKind int
 
 // The kinds of Event.
 const (
-	SlowDriver EventKind = iota + 1 // the driver has not answered for seconds; told from another goroutine
-	Queued                          // the request does not fit now, and joins the queue
-	Waiting                         // it sleeps at some Place; Root is not needed until the next try
-	Warned                          // something is wrong, but the wait goes on
+	SlowDriver  EventKind = iota + 1 // the driver has not answered for seconds; told from another goroutine
+	Queued                           // the request does not fit now, and joins the queue
+	Waiting                          // it sleeps at some Place; Root is not needed until the next try
+	Warned                           // something is wrong, but the wait goes on
+	AwaitingEnd                      // it will fit once some Jobs that are ending have gone, and waits Until their deadline
 )
 
 // An Event is news of a reservation.
@@ -71,10 +72,13 @@ type Event struct {
 	// Place is the place in the queue, from 1.
 	Place   int
 	Warning Warning
+	// Jobs are IDs.
+	Jobs  []string
+	Until time.Time
 }
 
 // among turns the request into one for placement.
-func (r Request) among(c Candidates) placement.Request {
+func (r Request) among(c Candidates, s placement.Snapshot) placement.Request {
 	p := placement.Request{
 		Among: placement.UUIDs(c.GPUs), Count: r.Count, Need: r.Need,
 		Reserve: r.Reserve, Exclusive: r.Exclusive, AmongSiblings: r.AmongSiblings, Within: os.Getenv(JobVariable),
@@ -82,11 +86,11 @@ func (r Request) among(c Candidates) placement.Request {
 	if r.Count != All {
 		return p
 	}
-	// MIG instances do not work together, so "all" is the whole cards, if any.
-	whole := keep(c.GPUs, func(g placement.GPU) bool { return g.Fault == "" && g.MIG == nil })
-	p.Count = max(1, len(whole))
-	if len(whole) > 0 {
-		p.Among = placement.UUIDs(whole)
+	// If none work together, as MIG instances do not on older drivers, "all" is one.
+	all := s.Together(c.GPUs)
+	p.Count = max(1, len(all))
+	if len(all) > 0 {
+		p.Among = placement.UUIDs(all)
 	}
 	return p
 }

@@ -101,7 +101,7 @@ func TestAClaimLastsUntilTheCleanUpEnds(t *testing.T) {
 	m.PID("top")
 	p.Signal(syscall.SIGKILL)
 	m.PID("asked")
-	m.Run("gpurun true").Exits(75)
+	m.Run("gpurun --wait-timeout 0 true").Exits(75)
 	m.Write("go", "")
 	m.Await("the claim to lapse", func() bool { return m.Run("gpurun true").Code == 0 })
 	equal(t, "records left", len(m.Records("claim", "note", "turn")), 0)
@@ -187,6 +187,74 @@ func TestNestedReservationsComeOutOfTheParents(t *testing.T) {
 	m.PID("done")
 	equal(t, "statuses", p.Stdout(), "75\n0\n125\n")
 	equal(t, "available outside", *m.Status().GPUs[0].Available, 14*gib)
+}
+
+func TestNestedJobsOnASharedCardNeverWaitForEachOthersParents(t *testing.T) {
+	m := machine(t, card)
+	m.Write("inner", `gpurun -w simjob ready up await both || exit
+		gpurun -w -x true; echo $?
+		gpurun -w true; echo $?
+		GPURUN_MIN_FREE=4G gpurun -w true; echo $?
+		simjob ready done await end`)
+	var outer []*rig.Process
+	for i := range 2 {
+		outer = append(outer, m.Start("gpurun -m 4G simjob alloc 1G fork [ exec sh inner ] await end"))
+		m.Ready("up", i+1)
+	}
+	m.Write("both", "")
+	m.Ready("done", 2)
+	for _, p := range outer {
+		equal(t, "statuses", p.Stdout(), "125\n0\n125\n")
+		p.Says("is not the enclosing job's alone").Says("only the 3 GiB that the enclosing job has left")
+	}
+}
+
+func TestNestedJobsWithNoSizeTakeTurnsOnASharedCard(t *testing.T) {
+	m := machine(t, card)
+	m.Start("gpurun -m 4G simjob alloc 4G hold").Says("using")
+	m.Write("sweep", "for i in 1 2; do gpurun -w simjob ready up await go & done; wait")
+	p := m.Start("gpurun -m 4G sh sweep").Says("in line")
+	m.PID("up")
+	equal(t, "jobs at once", lines(m, "up"), 1)
+	m.Write("go", "")
+	p.Wait().Exits(0)
+	equal(t, "jobs", lines(m, "up"), 2)
+}
+
+func TestPercentagesLeaveOutTheDriversMemory(t *testing.T) {
+	for _, library := range []string{"", "old"} {
+		t.Run(library, func(t *testing.T) {
+			m := machine(t, "gpu Card total=24G reserved=517 used=3")
+			m.UseLibrary(library)
+			m.Run("gpurun -m 100% true").Exits(0)
+			m.Start("gpurun -m 50% simjob alloc 11G ready up hold")
+			m.PID("up")
+			m.Start("gpurun -m 50% simjob hold").Says("using")
+			m.Run("gpurun -m 1% true").Exits(75)
+		})
+	}
+}
+
+func TestPagesOfTheSystemDoNotMakeANUMACardBusy(t *testing.T) {
+	m := machine(t, "gpu GH200 total=96G used=30G memory=numa")
+	m.Run("gpurun -x true").Exits(0)
+	m.Start("simjob alloc 1G ready up hold")
+	m.PID("up")
+	m.Run("gpurun -x true").Exits(75).Says("runs a compute process")
+}
+
+func TestMIGInstances(t *testing.T) {
+	const instances = "gpu A100 total=40G\nmig 3g.20gb total=20G compute=3\nmig 2g.10gb total=10G"
+	m := machine(t, instances)
+	m.Run("gpurun -n all printenv CUDA_VISIBLE_DEVICES").Exits(0).Prints("^MIG-[^,]*,MIG-[^,]*$")
+	m.Run("gpurun -n 3 true").Exits(125).Says("count once")
+	m.Start("gpurun -d 0:0 -m 15G simjob alloc 5G ready up hold")
+	m.PID("up")
+	m.Run("gpurun -d 0:1 -m 6G true").Exits(75)
+	m.Run("gpurun -d 0:2 -x true").Exits(75)
+	m.Run("gpurun -d 0:0,0:1 -m 5G true").Exits(0).Says("using GPU 0:1")
+	m.Set("driver 565.57.01\n" + instances)
+	m.Run("gpurun -n 2 true").Exits(125).Says("only one")
 }
 
 func TestInsideASlurmJob(t *testing.T) {

@@ -38,7 +38,7 @@ func TestASecondUserDoesNotWaitBehindASweep(t *testing.T) {
 		p.Wait().Exits(0)
 	}
 	equal(t, "order", m.Read("order"), "b1\na1\nb2\na2\na3\n")
-	equal(t, "records left", len(m.Records("claim", "wait", "bell", "note", "turn", "draft")), 0)
+	equal(t, "records left", len(m.Records("claim", "wait", "bell", "passed", "note", "turn", "draft")), 0)
 }
 
 func TestABigJobDoesNotStarve(t *testing.T) {
@@ -51,6 +51,31 @@ func TestABigJobDoesNotStarve(t *testing.T) {
 	big.Wait().Exits(0)
 	small.Wait().Exits(0)
 	equal(t, "order", m.Read("order"), "big\nsmall\n")
+}
+
+func TestAUsersFirstWaiterIsPassedOnlyOnceForEachCard(t *testing.T) {
+	m := machine(t, "idle-4")
+	owner, others := m.AsNewUser(), twoUsers(m)
+	m.Write("order", "")
+	owner.Start("gpurun -d 0 -m 2G simjob hold").Says("using")
+	for _, user := range others {
+		user.Start("gpurun -x simjob await go").Says("using")
+	}
+	others[0].Start("gpurun -x simjob await queued").Says("using")
+	all := []*rig.Process{enqueue(owner, "-x -n 2 "+logs("big"))}
+	// Each has a user of its own, who holds no GPU and so comes first.
+	for range 8 {
+		all = append(all, enqueue(m.AsNewUser(), logs("small")))
+	}
+	m.Write("queued", "")
+	m.Await("the card to be held back", func() bool { return lines(m, "order") >= 4 && len(m.Status().Jobs) == 3 })
+	m.Run("gpurun -d 1-3 true").Exits(75).Says("held")
+	equal(t, "jobs that went first", lines(m, "order"), 4)
+	equal(t, "next in the queue", m.Status().Queue[0].PID, all[0].PID)
+	m.Write("go", "")
+	for _, p := range all {
+		p.Wait().Exits(0)
+	}
 }
 
 func TestAnOutsiderIdlesNothingAndItsEndIsNoticed(t *testing.T) {
@@ -94,8 +119,8 @@ func TestLeavingTheQueue(t *testing.T) {
 	equal(t, "exit_code", m.Report("r").ExitCode, 143)
 	second.Says("#1 in line")
 	equal(t, "lines in a log", strings.Count(second.Stderr(), "\n"), 2)
-	m.Set(card + " fault=lost")
-	second.Wait().Exits(125).Says("is lost")
+	second.Signal(syscall.SIGTERM)
+	second.Wait().DiesOf(syscall.SIGTERM)
 	equal(t, "ran", m.Exists("ran"), false)
 }
 

@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -58,7 +60,7 @@ func TestJunkInTheStateDirectory(t *testing.T) {
 	m.Write("outside", "precious")
 
 	good := record(1, "a", proc.ID{PID: 1}, "")
-	for _, kind := range []string{"claim", "wait", "note", "bell", "turn", "draft", "served", "scout"} {
+	for _, kind := range []string{"claim", "wait", "note", "bell", "passed", "ended", "turn", "draft", "served", "scout"} {
 		for i, content := range []string{
 			"", good[:40], strings.Repeat("[", 60000), "\x1b[2J", strings.Replace(good, "4294967296", "-1", 1),
 			record(1, "\x1b[2J", proc.ID{PID: -1}, ""), record(99, "n", proc.ID{}, `,"want":{"count":1}`),
@@ -132,8 +134,7 @@ func TestTheStateDirectoryIsDeleted(t *testing.T) {
 	running := m.Start("gpurun -x simjob alloc 1G ready top await go")
 	m.PID("top")
 	waiter := enqueue(m, "true")
-	m.Await("the deletion", func() bool { return os.Rename(m.Path("state"), m.Path("gone")) == nil })
-	rig.Must(t, os.RemoveAll(m.Path("gone")))
+	deleteState(m)
 	m.Await("both to write their records again", func() bool { return len(m.Records("claim", "wait")) == 2 })
 	m.Run("gpurun true").Exits(75)
 	m.Write("go", "")
@@ -142,6 +143,73 @@ func TestTheStateDirectoryIsDeleted(t *testing.T) {
 	info, err := os.Stat(m.Path("state"))
 	rig.Must(t, err)
 	equal(t, "mode", info.Mode(), os.ModeDir|os.ModeSticky|0o777)
+}
+
+// deleteState removes the state directory in one step.
+func deleteState(m *rig.Machine) {
+	rig.Must(m.T, os.Rename(m.Path("state"), m.Path("gone")))
+	rig.Must(m.T, os.RemoveAll(m.Path("gone")))
+}
+
+func suspend(m *rig.Machine, p *rig.Process) {
+	p.Signal(syscall.SIGSTOP)
+	m.Await("gpurun to stop", func() bool { return stopped(p.PID) })
+}
+
+// A suspended gpurun stands for one whose next look at its claim is far off.
+func TestADeletedClaimStillKeepsWaitersOff(t *testing.T) {
+	m := machine(t, "idle-1")
+	users := twoUsers(m)
+	running := users[0].Start("gpurun -m 20G simjob ready top await go")
+	m.PID("top")
+	waiter := enqueue(users[1], "-m 20G touch ran")
+	suspend(m, running)
+	deleteState(m)
+	if waiter.Ends(12 * time.Second) { // its heartbeat, the time for renewals, and a poll
+		t.Fatalf("it did not wait:\n%s", waiter.Stderr())
+	}
+	running.Signal(syscall.SIGCONT)
+	m.Write("go", "")
+	waiter.Wait().Exits(0)
+}
+
+func TestANewLaunchFindsItsUsersDeletedClaims(t *testing.T) {
+	m := machine(t, "idle-1")
+	running := m.Start("gpurun -m 20G simjob ready top hold")
+	m.PID("top")
+	suspend(m, running)
+	rig.Must(t, os.RemoveAll(m.Path("state")))
+	m.Run("gpurun -m 20G true").Exits(75)
+	m.Run("gpurun -m 2G true").Exits(0)
+	m.Run("gpurun -m 20G true").Exits(75)
+}
+
+func TestAStateDirectoryThatDockerMade(t *testing.T) {
+	m := machine(t, card+" count=2")
+	m.NeedNamespaces()
+	as := func(user *rig.Machine) string {
+		return fmt.Sprintf("setpriv --reuid=%d --regid=%[1]d --clear-groups", user.UID)
+	}
+	users := twoUsers(m)
+	// /tmp is private too, with links to the machine's directory and the binaries.
+	m.Write("script", fmt.Sprintf(`set -e
+		mount -t tmpfs -o mode=755 none /run
+		mkdir -m 755 /run/gpurun /run/old
+		mount --bind /tmp /run/old
+		mount -t tmpfs none /tmp
+		for entry in /run/old/*; do ln -s $entry /tmp/; done
+		rm -f /tmp/gpurun
+		unset GPURUN_STATE_DIR
+		set +e
+		%[1]s gpurun -d 0 -m 20G simjob ready top await go &
+		simjob await top
+		%[2]s gpurun -d 0 -m 20G true; echo $?
+		gpurun -d 0 -m 20G true; echo $?
+		stat -c %%a /run/gpurun
+		until ls /run/gpurun/claim.* >/dev/null 2>&1; do sleep 0.05; done
+		%[2]s gpurun -d 0 -m 20G true; echo $?
+		touch go; wait`, as(users[0]), as(users[1])))
+	m.With("GPURUN_HISTORY=off").Run("unshare --mount timeout 50 sh script").Exits(0).Prints(`^75\n75\n1777\n75$`).Omits("without a reservation")
 }
 
 func TestAnUnusableStateDirectory(t *testing.T) {

@@ -1,0 +1,114 @@
+package ledger
+
+import (
+	"os"
+	"slices"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/placement"
+)
+
+// An Applicant is a launcher that wants GPUs.
+type Applicant struct {
+	ID      string
+	Since   time.Time
+	Request placement.Request
+	// Slurm names the job step that the launcher runs in, if any.
+	Slurm string
+	// Waits gives it a fair place in the queue, and not the last. It leaves at
+	// Deadline, unless that is zero.
+	Waits    bool
+	Deadline time.Time
+	// Keeper is the process that its job will descend from. Without one, GPUs are
+	// chosen but not claimed.
+	Keeper proc.ID
+	// Ending is the longest that its job may take to end, once asked to.
+	Ending time.Duration
+	// Links reads the topology among some GPUs.
+	Links func(uuids []string) []placement.Link
+}
+
+func (a Applicant) hasJob() bool { return a.Keeper.PID != 0 }
+
+// needsClaim reports whether its job must not start unclaimed.
+func (a Applicant) needsClaim() bool { return a.hasJob() && a.Request.Exclusive }
+
+// record is what its claim and its wait record have in common.
+func (a Applicant) record(since time.Time) Record {
+	self, _ := proc.ReadStat(os.Getpid())
+	self.PID = os.Getpid() // even without /proc
+	return Record{
+		Version: version, ID: a.ID, Since: since, Scope: proc.Here(), Launcher: self.ID, Slurm: a.Slurm, Ending: a.Ending,
+		Within: a.Request.Within, Exclusive: a.Request.Exclusive, AmongSiblings: a.Request.AmongSiblings,
+	}
+}
+
+func (a Applicant) claimRecord(choice placement.Choice) Record {
+	r := a.record(time.Now())
+	r.Keeper = a.Keeper
+	for i, share := range choice.Shares {
+		before := usageOf(choice.GPUs[i])
+		r.Shares = append(r.Shares, Share{UUID: share.UUID, Reserved: share.Reserved, Before: &before})
+	}
+	return r
+}
+
+func (a Applicant) waitRecord(snapshot placement.Snapshot) Record {
+	request := a.Request
+	r := a.record(a.Since)
+	r.Want = &Want{
+		Among: request.Among, Count: request.Count, Bytes: request.Need.Bytes, Reserve: request.Reserve,
+		Fraction: request.Need.Fraction * usablePart(snapshot, request.Among), OfUsable: request.Need.Fraction,
+		PollGroup: pollGroup(snapshot), Scheduler: schedulerVersion,
+	}
+	return r
+}
+
+// usablePart returns the least part of a card's total that the driver leaves, among
+// some GPUs.
+func usablePart(snapshot placement.Snapshot, uuids []string) float64 {
+	part := 1.0
+	for _, uuid := range uuids {
+		g, found := snapshot.Find(uuid)
+		if found && g.Total > 0 {
+			// The first release rounds up, so a few bytes are taken off.
+			const margin = 1024
+			part = min(part, float64(max(1, g.Free+g.Used-margin))/float64(g.Total))
+		}
+	}
+	return part
+}
+
+// schedule returns the applicant's turn in its queue, and its place from 1.
+func (a Applicant) schedule(snapshot placement.Snapshot, claims []placement.Claim, state State) (placement.Turn, int) {
+	queue := state.queueOf(a.Slurm, a.Request.Within)
+	self := placement.Waiter{
+		ID: a.ID, User: os.Geteuid(), Since: a.Since, Request: a.Request,
+		Served: state.served[os.Geteuid()], Last: !a.Waits,
+	}
+	self.Request.Within = queue.within
+
+	waiters := state.queues()[queue]
+	i := slices.IndexFunc(waiters, func(w placement.Waiter) bool { return w.ID == a.ID })
+	if i < 0 {
+		waiters = append(waiters, self)
+	} else {
+		self.Passed = waiters[i].Passed
+		waiters[i] = self
+	}
+
+	turns := placement.Schedule(snapshot, claims, waiters, a.ID)
+	at := slices.IndexFunc(turns, func(t placement.Turn) bool { return t.ID == a.ID })
+	return turns[at], at + 1
+}
+
+// stillFits refuses unless the chosen GPUs have room, by a snapshot, beside the other
+// claims.
+func (a Applicant) stillFits(choice placement.Choice, snapshot placement.Snapshot, others State) error {
+	r := a.Request
+	r.Among = placement.UUIDs(choice.GPUs)
+	r.Within = others.queueOf(a.Slurm, r.Within).within
+	_, err := placement.Choose(snapshot, others.claims(snapshot, a.Slurm), r)
+	return err
+}

@@ -1,0 +1,77 @@
+package e2e
+
+import (
+	"syscall"
+	"testing"
+)
+
+// slowTrial holds most of a card, and after SIGTERM goes on until the file "saved" exists.
+const slowTrial = "simjob block TERM alloc 20G ready top await-signal TERM ready asked await saved"
+
+const awaitsEnd = "waiting .*for job [0-9a-f]{8}"
+
+func TestTheNextTrialWaitsForOneThatIsEnding(t *testing.T) {
+	for name, c := range map[string]struct {
+		options string
+		signal  syscall.Signal
+	}{
+		"SIGTERM":            {"-m 20G", syscall.SIGTERM},
+		"cancel":             {"-x", syscall.Signal(40)},
+		"SIGKILL":            {"-m 20G", syscall.SIGKILL},
+		"SIGKILL, unsized":   {"", syscall.SIGKILL},
+		"SIGKILL, exclusive": {"-x", syscall.SIGKILL},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := machine(t, "release-delay 200ms\n"+card)
+			first := m.Start("gpurun " + c.options + " " + slowTrial)
+			m.PID("top")
+			first.Signal(c.signal)
+			next := m.Start("gpurun -m 20G " + c.options + " simjob alloc 20G").Says(awaitsEnd)
+			m.Write("saved", "")
+			next.Wait().Exits(0).Omits("in line")
+		})
+	}
+}
+
+func TestTheNextTrialWaitsForMemoryThatOutlastsItsClaim(t *testing.T) {
+	for name, driver := range map[string]string{"listed": "", "hidden": "dead-pids hidden\n", "in a container": "pids container-no-memory\n"} {
+		t.Run(name, func(t *testing.T) {
+			m := machine(t, driver+"release-delay 3s\n"+card+" used=2G")
+			first := m.Start("gpurun simjob mark job alloc 20G ready top hold")
+			m.PID("top")
+			first.Signal(syscall.SIGKILL)
+			m.Await("the claim to lapse", func() bool { return !m.Lives("job") && len(m.Status().Jobs) == 0 })
+			m.Run("gpurun -m 23G true").Exits(75).Omits(awaitsEnd)
+			m.Run("gpurun -m 20G simjob alloc 20G").Exits(0)
+		})
+	}
+}
+
+func TestATrialThatWouldNotFitAnywayIsRefusedAtOnce(t *testing.T) {
+	m := machine(t, card)
+	m.Start("gpurun -m 3G simjob hold").Says("using")
+	first := m.Start("gpurun -m 20G " + slowTrial)
+	m.PID("top")
+	first.Signal(syscall.SIGTERM)
+	m.PID("asked")
+	m.Run("gpurun -m 22G true").Exits(75).Omits(awaitsEnd)
+	// Nor does it get what a queued job is waiting for.
+	enqueue(m, "-m 20G true")
+	m.Run("gpurun -m 20G true").Exits(75).Omits(awaitsEnd)
+}
+
+func TestTheNextTrialWaitsNoLongerThanTheDeadline(t *testing.T) {
+	m := machine(t, "release-delay 600s\n"+card)
+	first := m.Start("gpurun -m 20G --grace 2 --verify-timeout 0.1 " + slowTrial)
+	m.PID("top")
+	first.Signal(syscall.SIGKILL)
+	m.Run("gpurun -m 20G true").Exits(75).Says(awaitsEnd)
+}
+
+func TestATunerInsideAJob(t *testing.T) {
+	m := machine(t, "release-delay 500ms\n"+card)
+	m.Write("tuner", `gpurun -m 20G simjob alloc 20G ready top hold &
+		simjob await top sleep 200ms; kill -KILL $!
+		gpurun -m 20G simjob alloc 20G`)
+	m.Run("gpurun -m 20G sh tuner").Exits(0)
+}
