@@ -29,12 +29,13 @@ linters:
             - {pkg: github.com/gpurun/gpurun/internal/report, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/placement/machine, desc: it is on floor 2}
         floor-1:
-          files: ["!$test", *top, *floor4, *floor3, *floor2, "!${config-path}/{supervisor,cleanup,internal/ledger,internal/driver}/*.go"]
+          files: ["!$test", *top, *floor4, *floor3, *floor2, "!${config-path}/{supervisor,cleanup,internal/ledger,internal/driver,internal/policy}/*.go"]
           deny:
             - {pkg: github.com/gpurun/gpurun/supervisor$, desc: it is on floor 1}
             - {pkg: github.com/gpurun/gpurun/cleanup, desc: it is on floor 1}
             - {pkg: github.com/gpurun/gpurun/internal/ledger, desc: it is on floor 1}
             - {pkg: github.com/gpurun/gpurun/internal/driver, desc: it is on floor 1}
+            - {pkg: github.com/gpurun/gpurun/internal/policy, desc: it is on floor 1}
         nvml:
           files: ["!${config-path}/internal/driver/**"]
           deny:
