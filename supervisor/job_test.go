@@ -208,7 +208,7 @@ func TestAFaultStillPanicsDuringAJob(t *testing.T) {
 			}
 		}()
 		var nowhere *int
-		*nowhere = 1 //nolint:govet,staticcheck // the fault is the test
+		*nowhere = 1 //nolint:staticcheck // the fault is the test
 	}()
 	job.Terminate()
 	if r := job.Wait(); r.Status.Signal() != syscall.SIGTERM {
