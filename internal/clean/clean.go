@@ -73,7 +73,9 @@ func Proven(holders []cleanup.Holder) []cleanup.Holder {
 
 // Named checks that each PID holds a GPU, so that a slip of the finger ends nothing.
 func (s Survey) Named(pids []int) (named []cleanup.Holder, err error) {
-	for _, pid := range slices.Compact(slices.Sorted(slices.Values(pids))) {
+	pids = processesOf(pids)
+	slices.Sort(pids)
+	for _, pid := range slices.Compact(pids) {
 		h, err := s.named(pid)
 		if err != nil {
 			return nil, err
@@ -81,6 +83,18 @@ func (s Survey) Named(pids []int) (named []cleanup.Holder, err error) {
 		named = append(named, h)
 	}
 	return named, nil
+}
+
+// processesOf replaces each thread's ID by its process's. Some drivers list those,
+// and nvidia-smi then shows them.
+func processesOf(ids []int) (pids []int) {
+	for _, id := range ids {
+		if owner, isThread := proc.ThreadOwner(id); isThread {
+			id = owner
+		}
+		pids = append(pids, id)
+	}
+	return pids
 }
 
 func (s Survey) named(pid int) (cleanup.Holder, error) {

@@ -18,8 +18,6 @@ import (
 	"github.com/gpurun/gpurun/internal/ui"
 )
 
-var log ui.Log
-
 // A command is gpurun itself, or one of its subcommands.
 type command struct {
 	cli.Command
@@ -44,6 +42,7 @@ func subcommands() []*command {
 		doctorCommand(),
 		slurmCommand(),
 		completionCommand(),
+		helpCommand(),
 	}
 }
 
@@ -55,45 +54,54 @@ func subcommandNames() []string {
 	return names
 }
 
-// findCommand returns the command that word stands for, or nil.
-func findCommand(commands []*command, word string) *command {
-	at := slices.IndexFunc(commands, func(c *command) bool { return c.Name == word })
+func commandNamed(commands []*command, name string) *command {
+	at := slices.IndexFunc(commands, func(c *command) bool { return c.Name == name })
 	if at < 0 {
-		return nil
-	}
-	if !commands[at].reserved && isProgram(word) {
 		return nil
 	}
 	return commands[at]
 }
 
+// findCommand returns the command that the first word of a command line stands for, or nil.
+func findCommand(commands []*command, word string) *command {
+	c := commandNamed(commands, word)
+	yields := c != nil && !c.reserved && isProgram(word)
+	if yields {
+		return nil
+	}
+	return c
+}
+
 // Run carries out a command line, less the program's name.
 func Run(build Build, args []string) syscall.WaitStatus {
+	log := new(ui.Log)
 	defer log.Flush()
 	// slurm.conf cannot give a hook arguments.
 	if len(args) == 0 && slurm.Context() != "" {
 		args = []string{"slurm", slurm.Context()}
 	}
 	if len(args) == 0 {
-		fmt.Fprint(os.Stderr, mainHelp())
+		fmt.Fprint(os.Stderr, launchCommand().help())
 		failEval()
 		return exitError
 	}
 
 	c := findCommand(subcommands(), args[0])
 	if c == nil {
-		c = launchCommand(&settings{})
+		c = launchCommand()
 	} else {
 		args = args[1:]
 	}
-	in := &invocation{commandLine: c.parse(args), build: build, log: &log}
+	in := &invocation{commandLine: c.parse(args), build: build, log: log}
 	if in.wantsHelp {
 		fmt.Print(c.help())
 		return exitOK
 	}
 	status, err := c.run(in)
 	if err != nil {
-		return fail(err)
+		failure := report.FailureOf(err)
+		failure.Say(log)
+		return failure.Status
 	}
 	return status
 }

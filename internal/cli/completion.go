@@ -48,7 +48,7 @@ func runCompletion(in *invocation) (exit, error) {
 	if err != nil {
 		return 0, err
 	}
-	root := launchCommand(&settings{})
+	root := launchCommand()
 	_, err = strings.NewReplacer(
 		"@OPTIONS@", strings.Join(completedWords(root), " "),
 		"@VALUED@", strings.Join(valuedOptions(root), " "),

@@ -11,10 +11,3 @@ const (
 	exitError    = report.OwnError
 	exitNotFound = report.NotFound
 )
-
-// fail reports an error, and returns its status.
-func fail(err error) exit {
-	f := report.FailureOf(err)
-	f.Say(&log)
-	return f.Status
-}

@@ -2,15 +2,48 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/urfave/cli/v2"
 )
 
 // The help is laid out here, since urfave/cli's templates neither wrap at 80
 // columns nor keep the order of the table.
 const helpIndent, helpWidth = 28, 80
 
-func mainHelp() string { return launchCommand(&settings{}).help() }
+func helpCommand() *command {
+	return &command{
+		Command: cli.Command{
+			Name:      "help",
+			ArgsUsage: "[SUBCOMMAND]",
+			Usage:     "print this help, or a subcommand's",
+			Description: `Print the same as --help does.
+
+Examples:
+  gpurun help
+  gpurun help clean
+`,
+		},
+		run: runHelp,
+	}
+}
+
+func runHelp(in *invocation) (exit, error) {
+	topic := launchCommand()
+	if len(in.args) > 0 {
+		topic = commandNamed(subcommands(), in.args[0])
+	}
+	if topic == nil || len(in.args) > 1 {
+		in.fail(errors.New("name one of the subcommands: " + strings.Join(subcommandNames(), ", ")))
+	}
+	if err := in.usageError(); err != nil {
+		return 0, err
+	}
+	fmt.Print(topic.help())
+	return exitOK, nil
+}
 
 func (c *command) help() string {
 	if c.wraps {
@@ -94,7 +127,7 @@ Usage:
 `
 
 const mainConclusion = `SIZE is binary: 6G, 6.5GiB, 6144M, or 50% of each card. DURATION is 30 (in
-seconds), 90s, 1h30m or 2d. GPURUN_MIN_FREE and the like give defaults.
+seconds), 90s, 1h30m, 2d or 1:30:00. GPURUN_MIN_FREE and the like give defaults.
 
 The exit status is the job's, or 75 if no GPU fits now, 123 if something of the
 job remains, 124 at a limit, 125 for gpurun's own error, and 126 or 127 if

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -11,12 +12,17 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/sys/slowfs"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
-// shownRuns is how many runs the table has by default.
-const shownRuns = 20
+const (
+	// shownRuns is how many runs the table has by default.
+	shownRuns = 20
+	// historyPatience allows for 2,000 files on a slow NFS server.
+	historyPatience = time.Minute
+)
 
 func historyCommand() *command {
 	var o historyOptions
@@ -95,7 +101,11 @@ func lastRuns(log *ui.Log, n int) ([]history.Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	runs, damaged, err := store.Last(n)
+	damaged := 0
+	runs, err := slowfs.Within(context.Background(), historyPatience, func() (runs []history.Run, err error) {
+		runs, damaged, err = store.Last(n)
+		return runs, err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the history: %w", err)
 	}

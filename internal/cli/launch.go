@@ -6,34 +6,115 @@ import (
 	"io/fs"
 	"strings"
 
+	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/internal/launch"
-	"github.com/gpurun/gpurun/internal/report"
+	"github.com/gpurun/gpurun/internal/sys/slurmjob"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/placement/machine"
 )
 
-// runLaunch runs a job, or only chooses. A usage error still gets its report.
-func runLaunch(s settings, usageErr error) exit {
-	request := s.request()
-	log.Job = request.ID
-	launcher := launch.New(machine.Config{DriverTimeout: s.driverTimeout}, &log)
-	if usageErr != nil {
-		return launcher.Refuse(request, usageErr).Status()
+// launchCommand is gpurun without a subcommand.
+func launchCommand() *command { return new(launchOptions).command() }
+
+func (o *launchOptions) command() *command {
+	o.WaitTimeout = launch.NoTimeout
+	c := &command{Command: cli.Command{Name: "gpurun"}, wraps: true, run: o.run}
+	c.addOptions(whichGPUs, o.gpuOptions())
+	c.addOptions(theJob, o.jobOptions())
+	c.addOptions(messages, o.messageOptions())
+	return c
+}
+
+// run runs a job, or only chooses. A usage error still gets its report.
+func (o *launchOptions) run(in *invocation) (exit, error) {
+	if o.version {
+		fmt.Println(in.build)
+		return exitOK, nil
+	}
+	request := o.request(in.commandLine)
+	o.configureLog(in)
+	in.log.Job = request.ID
+	launcher := launch.New(o.machine, in.log)
+
+	if err := in.usageError(); err != nil {
+		if !seemsToHaveJob(in.commandLine) {
+			failEval()
+		}
+		return launcher.Refuse(request, err).Status(), nil
 	}
 	if len(request.Command) == 0 {
-		return printChoice(launcher, request)
+		return printChoice(launcher, request), nil
 	}
+	return runJob(launcher, request), nil
+}
 
-	var err error
-	request.Path, err = findProgram(request.Command[0])
+// configureLog lets the command line beat the environment, and else --quiet beat --verbose.
+func (o *launchOptions) configureLog(in *invocation) {
+	onlyVerboseGiven := in.given("verbose") && !in.given("quiet")
+	in.log.Quiet = o.quiet && !onlyVerboseGiven
+	in.log.Verbose = o.verbose && !in.log.Quiet
+	in.log.JSON = o.logFormat == "json"
+}
+
+// request applies the rules that span options, and records a breach as a mistake.
+func (o *launchOptions) request(line *commandLine) launch.Request {
+	r := o.Request
+	r.ID = machine.NewID()
+	r.Command = line.args
+
+	// A timeout implies --wait, unless --wait=false overrides its variable.
+	waitTurnedOff := line.given("wait") && !r.Wait
+	if waitTurnedOff && !line.given("wait-timeout") {
+		r.WaitTimeout = launch.NoTimeout
+	}
+	r.Wait = r.Wait || r.WaitTimeout != launch.NoTimeout
+
+	if !line.given("gpus") {
+		r.Count = defaultCount()
+	}
+	if len(r.Command) == 0 {
+		return withoutJob(r, line)
+	}
+	if !line.separated && findCommand(subcommands(), r.Command[0]) != nil {
+		line.fail(fmt.Errorf("options go after '%s'; to run a program of that name, put -- before it", r.Command[0]))
+	}
+	return r
+}
+
+func defaultCount() int {
+	if slurmjob.Step() != "" {
+		return machine.All
+	}
+	return 1
+}
+
+// withoutJob refuses options that need a job. Defaults from the environment are
+// meant for jobs, and are passed over.
+func withoutJob(r launch.Request, line *commandLine) launch.Request {
+	for _, o := range line.command.options() {
+		needsJob := o.Category == theJob || o.Name == "exclusive"
+		if needsJob && line.given(o.Name) {
+			line.fail(fmt.Errorf("--%s needs a command to run", o.Name))
+		}
+	}
+	if r.LearnSize && line.given("min-free") {
+		line.fail(errors.New("--min-free auto needs a command to run"))
+	}
+	r.LearnSize, r.Exclusive, r.Report = false, false, ""
+	return r
+}
+
+func runJob(launcher launch.Launcher, request launch.Request) exit {
+	path, err := findProgram(request.Command[0])
 	if errors.Is(err, fs.ErrNotExist) && looksLikeValue(request.Command[0]) {
 		failEval()
 	}
 	if err != nil {
 		return launcher.Refuse(request, err).Status()
 	}
+	request.Path = path
 	return launcher.Run(request).Status()
 }
 
@@ -55,23 +136,4 @@ func failEval() {
 	if !ui.IsTerminal(unix.Stdout) {
 		fmt.Println("false")
 	}
-}
-
-func (s settings) request() launch.Request {
-	r := launch.Request{
-		ID: machine.NewID(), Command: s.command, Report: report.File(s.report),
-		GPUs: launch.GPUs{
-			Filter: machine.Filter{Devices: s.devices, Exclude: s.exclude, Model: s.model},
-			Count:  s.count, LearnSize: s.learn, Exclusive: s.exclusive, Wait: s.wait, WaitTimeout: s.waitTimeout,
-			Naming: machine.Naming(s.ids), AllowCPU: s.allowCPU,
-		},
-		Terms: launch.Terms{
-			Grace: s.grace, TimeLimit: s.timeLimit, VerifyTimeout: s.verifyTimeout, WarmUp: s.warmUp, MaxMemory: s.maxMemory,
-			WaitChildren: s.waitChildren, NoPrealloc: s.noPrealloc, NoForceQuit: s.noForceQuit, Keep: s.keep,
-		},
-	}
-	if s.sized {
-		r.Size = &s.size
-	}
-	return r
 }

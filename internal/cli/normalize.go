@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // normalize reduces the GNU spellings of options to one name=value each.
@@ -110,18 +108,14 @@ func (n *normalizer) record(o *option, written string) {
 
 func (n *normalizer) unknown(word, name string) {
 	spelled, _, hasValue := strings.Cut(word, "=")
-	var names []string
-	for _, o := range n.options {
-		names = append(names, o.Name)
-	}
-	meant := n.byName(text.Nearest(name, names))
+	meant := n.suggest(spelled, name)
 	if meant == nil {
 		n.line.fail(fmt.Errorf("unknown option %s", spelled))
 		return
 	}
 	n.line.fail(fmt.Errorf("unknown option %s; did you mean --%s?", spelled, meant.Name))
 	// Its value must not be taken for the job's command.
-	valueFollows := valueOf(meant).takesNextWord() && !hasValue
+	valueFollows := valueOf(meant).takesNextWord() && !hasValue && !hasAttachedNumber(spelled)
 	if valueFollows && len(n.rest) > 0 {
 		n.next()
 	}

@@ -25,7 +25,7 @@ func (s *sample) command(wraps bool) *command {
 		&option{Name: "wait", Aliases: short("w"), EnvVars: env("SAMPLE_WAIT"), Value: toggle(&s.wait)},
 		&option{Name: "quiet", Aliases: short("q"), Value: toggle(&s.quiet)},
 		&option{Name: "grace", Aliases: short("g"), EnvVars: env("SAMPLE_GRACE"), Value: duration(&s.grace).withDefault("1ns")},
-		&option{Name: "keep", Aliases: short("k"), EnvVars: env("SAMPLE_KEEP"), Value: list("NAME", &s.keep)},
+		&option{Name: "keep", Aliases: short("k"), EnvVars: env("SAMPLE_KEEP"), Value: parsed("NAME", &s.keep, parseProgramNames).repeatable()},
 		&option{Name: "drain", Value: choice("all", &s.drain, "all").optional("some")},
 	)}}
 }
@@ -67,9 +67,9 @@ func TestSpellings(t *testing.T) {
 	} {
 		t.Run(line, func(t *testing.T) {
 			var got sample
-			parsed := got.command(true).parse(setVariables(t, line))
-			if parsed.mistake != nil || !reflect.DeepEqual(got, want) {
-				t.Errorf("got %+v, %v; want %+v", got, parsed.mistake, want)
+			result := got.command(true).parse(setVariables(t, line))
+			if result.mistake != nil || !reflect.DeepEqual(got, want) {
+				t.Errorf("got %+v, %v; want %+v", got, result.mistake, want)
 			}
 		})
 	}
@@ -89,12 +89,12 @@ func TestMistakesAreNamedAndParsingGoesOn(t *testing.T) {
 	} {
 		t.Run(line, func(t *testing.T) {
 			var got sample
-			parsed := got.command(true).parse(setVariables(t, line+" --quiet job"))
-			if parsed.mistake == nil || parsed.mistake.Error() != want {
-				t.Errorf("got %v, want %s", parsed.mistake, want)
+			result := got.command(true).parse(setVariables(t, line+" --quiet job"))
+			if result.mistake == nil || result.mistake.Error() != want {
+				t.Errorf("got %v, want %s", result.mistake, want)
 			}
-			if !got.quiet || !slices.Equal(parsed.args, []string{"job"}) {
-				t.Errorf("the rest was lost: %+v, %q", got, parsed.args)
+			if !got.quiet || !slices.Equal(result.args, []string{"job"}) {
+				t.Errorf("the rest was lost: %+v, %q", got, result.args)
 			}
 		})
 	}
@@ -102,9 +102,9 @@ func TestMistakesAreNamedAndParsingGoesOn(t *testing.T) {
 
 func TestSubcommandTakesOptionsAfterItsArguments(t *testing.T) {
 	var got sample
-	parsed := got.command(false).parse(strings.Fields("1 -w 2 -h -- -q"))
-	if !slices.Equal(parsed.args, []string{"1", "2", "-q"}) || !got.wait || got.quiet || !parsed.wantsHelp {
-		t.Errorf("got %+v, %+v", got, parsed)
+	result := got.command(false).parse(strings.Fields("1 -w 2 -h -- -q"))
+	if !slices.Equal(result.args, []string{"1", "2", "-q"}) || !got.wait || got.quiet || !result.wantsHelp {
+		t.Errorf("got %+v, %+v", got, result)
 	}
 }
 
@@ -173,6 +173,6 @@ func FuzzParse(f *testing.F) {
 func BenchmarkParseLaunch(b *testing.B) {
 	for b.Loop() {
 		findCommand(subcommands(), "-m6G")
-		launchCommand(&settings{}).parse([]string{"-m6G", "--wait", "python", "train.py"})
+		launchCommand().parse([]string{"-m6G", "--wait", "python", "train.py"})
 	}
 }

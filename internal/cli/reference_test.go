@@ -38,7 +38,7 @@ func optionRows(section string) map[string]string {
 	return rows
 }
 
-func allCommands() []*command { return append(subcommands(), launchCommand(&settings{})) }
+func allCommands() []*command { return append(subcommands(), launchCommand()) }
 
 func TestReferenceHasEachCommandAndOption(t *testing.T) {
 	sections := referenceSections(t)
@@ -85,11 +85,12 @@ func checkRow(t *testing.T, o *option, row string) {
 
 // The reference gives one rule for the variables, and lists its exceptions.
 func TestReferenceHasTheVariables(t *testing.T) {
-	page := referenceSections(t)["gpurun"]
+	sections := referenceSections(t)
+	page := sections["gpurun"]
 	_, exceptions, _ := strings.Cut(page, "Each option above but ")
 	exceptions, _, _ = strings.Cut(exceptions, " takes its default")
 	for _, c := range allCommands() {
-		section := referenceSections(t)[c.Name]
+		section := sections[c.Name]
 		for _, o := range c.options() {
 			variable := "GPURUN_" + strings.ToUpper(strings.ReplaceAll(o.Name, "-", "_"))
 			documented := strings.Contains(section, "`"+variable+"`")

@@ -73,8 +73,8 @@ func parseSwitch(written string) (bool, error) {
 }
 
 // anyText is a value that is taken as it is written.
-func anyText(placeholder string, to *string) *value {
-	return parsed(placeholder, to, func(written string) (string, error) { return written, nil })
+func anyText[T ~string](placeholder string, to *T) *value {
+	return parsed(placeholder, to, func(written string) (T, error) { return T(written), nil })
 }
 
 // choice is one of a few words.
@@ -99,17 +99,18 @@ func (v *value) optional(implied string) *value {
 	return v
 }
 
-// list is items with commas between them.
-func list(placeholder string, to *[]string) *value {
-	v := parsed(placeholder, to, func(written string) ([]string, error) {
-		items := strings.Split(written, ",")
-		for i, item := range items {
-			items[i] = strings.TrimSpace(item)
-		}
-		return items, nil
-	})
+// repeatable lets the option be given again. Its values are joined by commas.
+func (v *value) repeatable() *value {
 	v.repeats = true
 	return v
+}
+
+func splitList(written string) []string {
+	items := strings.Split(written, ",")
+	for i, item := range items {
+		items[i] = strings.TrimSpace(item)
+	}
+	return items
 }
 
 func duration(to *time.Duration) *value { return parsed("DURATION", to, text.ParseDuration) }

@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/gpurun/gpurun/internal/ledger"
 	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui/text"
@@ -25,6 +23,9 @@ func checkState() []Finding {
 	}
 
 	findings := []Finding{checkSharing(dir, state)}
+	if ledger.PassedOver() && os.Getenv("GPURUN_STATE_DIR") == "" {
+		findings = append(findings, warn("state", "/run/gpurun is closed to other users, so jobs in containers that mount it are not seen", "sudo chmod 1777 /run/gpurun"))
+	}
 	if state.Skipped > 0 {
 		findings = append(findings, warn("state", fmt.Sprintf("%s has %d live records that this release cannot read", dir, state.Skipped), "upgrade gpurun"))
 	}
@@ -93,10 +94,10 @@ func checkLeftovers(state ledger.State) []Finding {
 	return []Finding{warn("leftovers", line, "run 'gpurun clean'")}
 }
 
-func checkHistory(context.Context) Finding {
+func checkHistory(ctx context.Context) Finding {
 	store, err := history.Default()
 	if err == nil {
-		err = cmp.Or(os.MkdirAll(store.Dir, 0o700), unix.Access(store.Dir, unix.W_OK))
+		err = store.Check(ctx)
 	}
 	if err != nil {
 		return warn("history", "runs are not recorded: "+err.Error(), "--min-free auto takes an idle GPU each time")

@@ -4,7 +4,6 @@
 package slurm
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -30,15 +29,6 @@ func hookOf(context string) string {
 
 // Context returns the hook that slurmd started this process as, or "".
 func Context() string { return hookOf(os.Getenv("SLURM_SCRIPT_CONTEXT")) }
-
-// Step names the job step that the caller runs in, or is "" outside Slurm.
-func Step() string {
-	job := os.Getenv("SLURM_JOB_ID")
-	if job == "" {
-		return ""
-	}
-	return job + "." + cmp.Or(os.Getenv("SLURM_STEP_ID"), "batch")
-}
 
 // A Job is the one that a hook runs for.
 type Job struct {

@@ -22,8 +22,10 @@ func Reclaimable(h cleanup.Holder) bool {
 
 // advice explains memory with no owner, and names the command that reclaims.
 func (s Status) advice(user int) (lines []string) {
-	for _, g := range s.GPUs {
-		if g.Ownerless != nil && *g.Ownerless > 0 {
+	for i, g := range s.GPUs {
+		// The compute instances of one MIG instance all show the same memory.
+		repeats := slices.ContainsFunc(s.GPUs[:i], func(earlier GPU) bool { return earlier.source.SharesMemory(g.source) })
+		if g.Ownerless != nil && *g.Ownerless > 0 && !repeats {
 			lines = append(lines, g.explainOwnerless())
 		}
 	}

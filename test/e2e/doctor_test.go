@@ -27,3 +27,10 @@ func TestDoctorSaysWhoSeesTheClaims(t *testing.T) {
 	m.Run("chmod 700 tmp").Exits(0)
 	m.Run("gpurun doctor").Exits(0).Prints("^warn +state .* is closed to some users").Omits(claim)
 }
+
+func TestAFrozenHomeDoesNotHangDoctor(t *testing.T) {
+	m := machine(t, "idle-1")
+	home := newDisk(m)
+	home.freeze()
+	m.With("HOME=" + home.path).Shell("gpurun doctor | cat").Exits(0).Prints("^warn +history .*its file system does not answer")
+}

@@ -50,6 +50,8 @@ func TestDurations(t *testing.T) {
 	const bad = -1
 	for spelling, want := range map[string]time.Duration{
 		"30": 30 * time.Second, "0": 0, "0.5": time.Second / 2, "90S": 90 * time.Second, "1h30m": 90 * time.Minute, "2d": 48 * time.Hour, "1.5d1h": 37 * time.Hour,
+		"1:30:00": 90 * time.Minute, "00:90:05": 5405 * time.Second, "2-00:00:00": 48 * time.Hour, "1-12": 36 * time.Hour, "1-0:30": 1470 * time.Minute,
+		"1:2:3:4": bad, "1::": bad, "1-": bad, "1-2-3": bad, "1h:00:00": bad, "99999999-0": bad,
 		"": bad, "-1": bad, "1d-1h": bad, "1:30": bad, "1d5": bad, "soon": bad, "99999999d": bad,
 	} {
 		if got, err := ParseDuration(spelling); (err != nil) != (want == bad) || err == nil && got != want {

@@ -76,16 +76,26 @@ func withoutCommas(s string) string {
 	return strings.ReplaceAll(s, ",", ".")
 }
 
-// ParseDuration reads "30" (seconds), "90s", "1h30m" or "2d".
+// ParseDuration reads "30" (seconds), "90s", "1h30m", "2d", "1:30:00" or "2-00:00:00".
 func ParseDuration(s string) (time.Duration, error) {
-	const day, longest = 24 * time.Hour, 100 * 365 * 24 * time.Hour
-	errForm := errors.New("write a duration such as 30, 90s, 1h30m or 2d")
 	s = strings.ToLower(strings.TrimSpace(s))
+	if !strings.ContainsAny(s, ":-") {
+		return parseUnits(s)
+	}
+	withUnits, err := fromClock(s)
+	if err != nil {
+		return 0, err
+	}
+	return parseUnits(withUnits)
+}
+
+func parseUnits(s string) (time.Duration, error) {
+	const day, longest = 24 * time.Hour, 100 * 365 * 24 * time.Hour
 	n, rest, ok := cutNumber(s)
 	var days float64
 	switch {
 	case !ok:
-		return 0, errForm
+		return 0, errDurationForm
 	case rest == "":
 		s += "s"
 	case rest == "d":
@@ -95,7 +105,7 @@ func ParseDuration(s string) (time.Duration, error) {
 	}
 	d, err := time.ParseDuration(s)
 	if err != nil || d < 0 || s[0] == '+' {
-		return 0, errForm
+		return 0, errDurationForm
 	}
 	if days > float64(longest/day) || d > longest {
 		return 0, errors.New("it is too long")
