@@ -10,7 +10,8 @@ type Claim struct {
 	Shares []Share
 	// Exclusive keeps every other job off its GPUs.
 	Exclusive bool
-	// AmongSiblings narrows Exclusive to the jobs with the same Within.
+	// AmongSiblings narrows Exclusive to the jobs with the same Within, where that
+	// job has reserved memory.
 	AmongSiblings bool
 	// Settled means that a job which reserved nothing has held memory for long
 	// enough to be judged by that alone.

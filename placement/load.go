@@ -85,17 +85,19 @@ func (t *tally) add(other tally) {
 // tally adds up c and the claims nested in it. uuids are the GPUs that have g's
 // memory.
 func (t claimTree) tally(c Claim, g GPU, uuids []string) tally {
+	share, here := c.share(uuids...)
 	var sum tally
 	for _, child := range t.children[c.ID] {
 		nested := t.tally(child, g, uuids)
-		nested.exclusive = nested.exclusive && !child.AmongSiblings
+		if child.AmongSiblings && share.Reserved > 0 {
+			nested.exclusive = false // it has room enough in the reservation
+		}
 		sum.add(nested)
 	}
 	if !c.Abandoned {
 		sum.taken += g.Held(c.owns)
 		sum.pids = append(sum.pids, c.PIDs...)
 	}
-	share, here := c.share(uuids...)
 	if !here {
 		return sum
 	}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
@@ -61,16 +62,17 @@ type acquisition struct {
 	ledger   *Ledger
 	driver   Driver
 	launcher Launcher
+	// findDeleted does its work the first time only.
+	findDeleted func()
 }
 
 // Acquire is the whole protocol: it chooses GPUs, claims them, and checks the
 // claim, waiting first if need be. A refusal comes with its attempt.
 func (l *Ledger) Acquire(ctx context.Context, driver Driver, launcher Launcher) (Attempt, error) {
-	q := acquisition{ledger: l, driver: driver, launcher: launcher}
+	q := acquisition{ledger: l, driver: driver, launcher: launcher, findDeleted: sync.OnceFunc(l.findDeleted)}
 	if err := launcher.Prepare(); err != nil {
 		return Attempt{}, err
 	}
-	l.findDeleted()
 	defer l.forgetDeleted()
 
 	attempt, err := q.try(ctx)
@@ -158,6 +160,9 @@ func (q acquisition) attempt(ctx context.Context) (a Attempt, stale bool, err er
 	applicant, err := q.launcher.Apply(ctx, reading.Snapshot)
 	if err != nil {
 		return a, false, err
+	}
+	if applicant.hasJob() {
+		q.findDeleted()
 	}
 	a, err = q.ledger.apply(reading.Snapshot, applicant)
 	// This is judged first: the time that a slow driver takes is no reason to ask again.

@@ -18,7 +18,12 @@ import (
 // open the claims beforehand, and a new launch finds its own user's in /proc.
 
 // maxOpenClaims keeps a waiter far from its limit on descriptors.
-const maxOpenClaims = 256
+func maxOpenClaims() int {
+	const most, spared = 256, 64
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	return max(0, int(min(limit.Cur/2, most+spared))-spared)
+}
 
 // keeperName is the name in /proc of the process that has a job's claim open.
 const keeperName = "job-keeper"
@@ -71,7 +76,7 @@ func closeClaims(claims []openClaim) {
 // openClaims opens the claims of some jobs.
 func openClaims(d dir, jobs []Entry) []openClaim {
 	var claims []openClaim
-	for _, job := range jobs[:min(len(jobs), maxOpenClaims)] {
+	for _, job := range jobs[:min(len(jobs), maxOpenClaims())] {
 		f, err := d.openRegular(claimPrefix + job.key)
 		if err == nil {
 			claims = append(claims, openClaim{Entry: job, file: f})

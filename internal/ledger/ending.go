@@ -110,6 +110,9 @@ func (s State) endingJobs(a Applicant) []endingJob {
 		}
 	}
 	for _, e := range inStep(s.gone, a.Slurm) {
+		if slices.ContainsFunc(s.Jobs, func(live Entry) bool { return live.ID == e.ID }) {
+			continue // it has only renewed its claim
+		}
 		job := endingJob{Entry: e, deadline: e.ended.Add(min(e.Ending, lateMemory))}
 		if e.ended.IsZero() { // it may have been dead for days
 			job.deadline, job.provenOnly = a.Since.Add(min(e.Ending, lateMemory)), true

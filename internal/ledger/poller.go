@@ -36,6 +36,7 @@ func pollGroup(snapshot placement.Snapshot) string {
 type poller struct {
 	active bool
 	next   time.Time
+	last   placement.Snapshot
 	// told is what each waiter of the group has been told, by its key.
 	told map[string]news
 }
@@ -77,12 +78,22 @@ func (t *ticket) poll(ctx context.Context, driver Driver) {
 		return
 	}
 	t.remember(state.Jobs)
-	// After a failure the snapshot is empty, and nobody can ever fit.
-	places := state.Places(reading.Snapshot)
-	if driverErr == nil {
-		wakeFitting(d, places)
+	if driverErr != nil {
+		reading.Snapshot = allSilent(t.poller.last)
 	}
+	t.poller.last = reading.Snapshot
+	places := state.Places(reading.Snapshot)
+	wakeFitting(d, places)
 	t.tellNews(d, places)
+}
+
+// allSilent stands for a driver that has failed. Nobody fits, and all keep their order.
+func allSilent(last placement.Snapshot) placement.Snapshot {
+	last.GPUs = slices.Clone(last.GPUs)
+	for i := range last.GPUs {
+		last.GPUs[i].Fault = placement.Silent
+	}
+	return last
 }
 
 // tellNews tells the group's other waiters what has changed for them. Those at the

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"sync"
 	"time"
@@ -98,10 +99,15 @@ func (t *ticket) renew(d dir) {
 	t.publish(d)
 }
 
-// missing is false of a directory that merely may not be searched.
+// missing reports whether the record is not there. A directory that may not be
+// searched does not say so.
 func (t *ticket) missing(d dir) bool {
+	if t.file == nil {
+		return true
+	}
 	var st unix.Stat_t
-	return t.file == nil || unix.Fstatat(d.fd, waitPrefix+t.key, &st, unix.AT_SYMLINK_NOFOLLOW) == unix.ENOENT //nolint:errorlint // a bare errno
+	err := unix.Fstatat(d.fd, waitPrefix+t.key, &st, unix.AT_SYMLINK_NOFOLLOW)
+	return errors.Is(err, unix.ENOENT)
 }
 
 func (t *ticket) publish(d dir) {

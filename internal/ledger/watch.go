@@ -63,6 +63,6 @@ func (c *Claim) saveAtEachEvent(inotify *os.File) {
 
 func (w *deletionWatch) stop() {
 	if w != nil {
-		go w.inotify.Close() //nolint:errcheck // the next job need not wait for the kernel
+		go w.inotify.Close() // the next job need not wait for the kernel
 	}
 }

@@ -53,6 +53,7 @@ func TestEachCounterCanFire(t *testing.T) {
 		falseFreed:      `while [ "$1" != simjob ]; do shift; done; timeout -s KILL 0.1 "$@"; echo 'memory freed' >&2`,
 		staleClaims:     `mkdir -pm 1777 state; echo '{"version":9}' >state/claim.$$; chmod 644 state/claim.$$; exec gpurun "$@"`,
 		hangs:           `trap '' TERM INT HUP; exec simjob hold`,
+		droppedWaiters:  `echo '#1 in line' >&2; exit 125`,
 		lostCheckpoints: `for word; do shift; [ "$last" = --grace ] && word=0; set -- "$@" "$word"; last=$word; done; exec gpurun "$@"`,
 	} {
 		t.Run(string(counter), func(t *testing.T) {

@@ -38,6 +38,7 @@ const (
 	staleClaims     counter = "stale claims"
 	hangs           counter = "hangs"
 	lostCheckpoints counter = "lost checkpoints"
+	droppedWaiters  counter = "dropped waiters"
 )
 
 type soak struct {
@@ -45,6 +46,8 @@ type soak struct {
 	gpurun   string
 	patience time.Duration
 	users    []*rig.Machine
+	// arrivals is locked to keep new launches out.
+	arrivals sync.Mutex
 
 	mu       sync.Mutex
 	counts   map[counter]int
@@ -63,7 +66,7 @@ func (s *soak) count(c counter, detail string) {
 
 func (s *soak) summary() string {
 	var parts []string
-	for _, c := range []counter{survivors, bystanders, overbooked, falseFreed, staleClaims, hangs, lostCheckpoints} {
+	for _, c := range []counter{survivors, bystanders, overbooked, falseFreed, staleClaims, hangs, lostCheckpoints, droppedWaiters} {
 		parts = append(parts, fmt.Sprintf("%d %s", s.counts[c], c))
 	}
 	return fmt.Sprintf("%s; %d checkpoints saved; outcomes %v", strings.Join(parts, ", "), s.checkpoints, s.outcomes)
@@ -139,7 +142,11 @@ func (s *soak) crowd(ctx context.Context) {
 
 func (s *soak) upsetDriver(ctx context.Context, seed uint64) {
 	r := rand.New(rand.NewPCG(seed, 0))
-	for pause(ctx, 2*time.Second) {
+	for round := 0; pause(ctx, 2*time.Second); round++ {
+		if round%2 == 1 {
+			s.outage(ctx, r, round/2)
+			continue
+		}
 		s.m.Set(pick(r, "init hang\n"+healthy, "init crash\n"+healthy, "init exit\n"+healthy, "init unknown\n"+healthy,
 			strings.TrimSpace(healthy)+" fault="+pick(r, "lost", "hang", "bad-count")))
 		pause(ctx, time.Duration(r.IntN(150))*time.Millisecond)
@@ -164,7 +171,9 @@ func (s *soak) job(p plan) {
 		// A user of its own, so that the limit is not used up by other jobs.
 		user, prefix = s.m.AsNewUser(), "prlimit "+p.limits+" "
 	}
+	s.arrivals.Lock()
 	launcher := user.Start(fmt.Sprintf("%s%s %s simjob %s", prefix, s.gpurun, p.options, p.steps))
+	s.arrivals.Unlock()
 	about := func() string {
 		return fmt.Sprintf("job %d, %s: %s\n%.1500s", p.number, p.ending, launcher.Line, launcher.Stderr())
 	}
@@ -209,6 +218,9 @@ func (s *soak) job(p plan) {
 	// Without a verdict gpurun has died, and its keeper has the grace to go through.
 	if lived && (outcome != "no verdict" || !rig.Eventually(s.patience, func() bool { return !s.m.Lives(mark) })) {
 		s.count(survivors, about())
+	}
+	if wasDropped(p, r) {
+		s.count(droppedWaiters, about())
 	}
 	if outcome == "freed" && charged {
 		s.count(falseFreed, about())
