@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,8 +14,10 @@ import (
 var everyRequest = flag.Bool("every-request", false, "end each tree of the TestEnding tests in every way, not in one")
 
 var (
-	endRequests  = []endRequest{bySIGTERM, byCancel, byKill, byMemory, byTime}
-	endingShells = []string{"bash", "dash", "zsh"}
+	endRequests = []endRequest{bySIGTERM, byCancel, byKill, byMemory, byTime}
+	// A time limit would race with typing, or with a program that is slow to start.
+	untimedRequests = []endRequest{bySIGTERM, byCancel, byKill, byMemory}
+	endingShells    = []string{"bash", "dash", "zsh"}
 )
 
 // inTurn gives neighbouring cases different requests, so that few cases cover all.
@@ -58,12 +59,16 @@ var scriptTrees = []jobTree{
 	{name: "ignoring", script: "trap '' TERM; ./train; :"},
 	{name: "tee", script: "./train | tee log"},
 	{name: "trap and filters", script: byeTrap + "./train 2>&1 | grep -v noise | sed s/^/0:/ >log; :"},
+	{name: "slow filter", script: `./train | while read -r line; do sleep 0.1; echo "$line"; done >log`},
 	{name: "subshells", script: byeTrap + "( " + byeTrap + "( ./train; : ); : ) | tee log; :"},
 	{name: "two waited for", script: "./train & ./train & wait", trainers: 2},
 	{name: "trap and wait", script: byeTrap + "./train | tee log & wait"},
 	{name: "forwarding trap", script: "trap 'kill $!' TERM; ./train & wait; wait"},
 	{name: "helper", script: "./helper & ./train; :"},
 	{name: "trap and helper", script: byeTrap + "./helper & ./train | tee log; :"},
+	// bash would run these at once, while the trainer saves.
+	{name: "exit trap that ends the rest", script: "trap 'kill 0' EXIT; ./helper & ./train; :"},
+	{name: "exit trap that tidies up", script: "trap 'rm loader.*' EXIT; ./train; :"},
 	{name: "trap that uploads", script: "trap 'simjob sleep 200ms exec cp out log; exit' TERM; ./train >out; :"},
 	{name: "trap and a next step", script: byeTrap + "./train; simjob mark job alloc 1G hold; :"},
 	// The shell is gone, and the trainer an orphan, whether or not the trap signalled it.
@@ -81,6 +86,13 @@ func TestEndingUnderAShell(t *testing.T) {
 	}
 }
 
+// Like conda run, this has no handler, and the trainer's stdout is a pipe to it.
+const pythonReader = `import subprocess, time
+with open("log", "wb", buffering=0) as log:
+    for line in subprocess.Popen(["./train"], stdout=subprocess.PIPE).stdout:
+        time.sleep(0.1)
+        log.write(line)`
+
 func TestEndingUnderALauncher(t *testing.T) {
 	t.Parallel()
 	for i, tree := range []jobTree{
@@ -96,10 +108,11 @@ func TestEndingUnderALauncher(t *testing.T) {
 		{name: "tini and a script", command: "tini -s bash script", script: "./train | tee log"},
 		{name: "micromamba", command: "micromamba run -p ./env ./train"},
 		{name: "micromamba in a script", command: "bash script", script: byeTrap + "micromamba run -p ./env ./train | tee log; :"},
+		{name: "python3 reading the output", command: "python3 script", script: pythonReader},
 		{name: "uv", command: "uv run ./train"},
 		{name: "uv in a script", command: "bash script", script: byeTrap + "uv run ./train | tee log; :"},
 	} {
-		runBothWays(t, tree, endRequests, i, func(e *endTrial) {
+		runBothWays(t, tree, untimedRequests, i, func(e *endTrial) {
 			program, _, _ := strings.Cut(tree.name, " ")
 			prepareLauncher(e, program)
 		})
@@ -166,13 +179,19 @@ func TestEndingALeftoverThatIsAnInit(t *testing.T) {
 	}
 }
 
+// The shell ignores SIGTERM, and must not sit out the grace.
+func TestEndingAnIdleInnerPromptAtTheTimeLimit(t *testing.T) {
+	m := machine(t, "idle-1").With(longGrace)
+	term := m.Prompt("bash")
+	term.Enter("gpurun --time-limit 1s bash --norc; echo status $?")
+	term.Expect("memory freed", "status 124")
+}
+
 func TestEndingAtAnInnerPrompt(t *testing.T) {
 	t.Parallel()
-	// A time limit would race with the typing.
-	requests := slices.DeleteFunc(slices.Clone(endRequests), func(r endRequest) bool { return r.name == byTime.name })
 	for i, shell := range []string{"bash --norc", "dash", "zsh -f"} {
 		for j, typed := range []string{"./train", "./train | tee log", "./helper & ./train &"} {
-			for _, request := range inTurn(requests, 3*i+j) {
+			for _, request := range inTurn(untimedRequests, 3*i+j) {
 				t.Run(fmt.Sprintf("%s/%d/%s", shell, j, request.name), func(t *testing.T) {
 					e := newEndTrial(t, jobTree{command: "env 'PS1=inner''> ' " + shell, script: typed}, request)
 					e.m.Need(strings.Fields(shell)[0])
