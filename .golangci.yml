@@ -23,10 +23,11 @@ linters:
             - {pkg: github.com/gpurun/gpurun/internal/clean, desc: it is on floor 3}
             - {pkg: github.com/gpurun/gpurun/internal/doctor, desc: it is on floor 3}
         floor-2:
-          files: ["!$test", *top, *floor4, *floor3, &floor2 "!${config-path}/{internal/monitor,internal/report,placement/machine}/**"]
+          files: ["!$test", *top, *floor4, *floor3, &floor2 "!${config-path}/{internal/monitor,internal/report,internal/usage,placement/machine}/**"]
           deny:
             - {pkg: github.com/gpurun/gpurun/internal/monitor, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/internal/report, desc: it is on floor 2}
+            - {pkg: github.com/gpurun/gpurun/internal/usage, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/placement/machine, desc: it is on floor 2}
         floor-1:
           files: ["!$test", *top, *floor4, *floor3, *floor2, "!${config-path}/{supervisor,cleanup,internal/ledger,internal/driver,internal/policy}/*.go"]

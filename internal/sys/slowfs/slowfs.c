@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -24,11 +25,54 @@ static int create(const struct step *s) {
 	return close(fd) == 0 ? 0 : errno;
 }
 
+// make_dir gives a directory its whole mode as it appears. The umask is this child's own.
+static int make_dir(const struct step *s) {
+	mode_t mask = umask(0);
+	int failure = mkdir(s->path, s->number) == 0 || errno == EEXIST ? 0 : errno;
+	umask(mask);
+	return failure;
+}
+
+// open_own opens the caller's plain file for appending, or makes it. Anyone may
+// have put something else under its name.
+static int open_own(int dir, const char *name, mode_t mode, int *fd) {
+	int flags = O_WRONLY | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY;
+	*fd = openat(dir, name, flags | O_CREAT | O_EXCL, mode);
+	int is_new = *fd >= 0;
+	if (!is_new && errno == EEXIST) *fd = openat(dir, name, flags);
+	struct stat st;
+	if (*fd < 0 || fstat(*fd, &st) != 0) return errno;
+	// A second link may be a name outside the directory.
+	int is_own = S_ISREG(st.st_mode) && st.st_uid == geteuid() && st.st_nlink == 1;
+	if (!is_new && !is_own) return EEXIST;
+	if ((st.st_mode & 07777) != mode && fchmod(*fd, mode) != 0) return errno;
+	return 0;
+}
+
+// What append leaves open after a failure is closed by the child's exit.
+static int append(const struct step *s) {
+	char *name = strrchr(s->path, '/');
+	if (!name) return EINVAL;
+	*name++ = 0;
+	int dir = open(*s->path ? s->path : "/", O_PATH | O_DIRECTORY | O_NOFOLLOW);
+	if (dir < 0) return errno;
+	int fd;
+	int failure = open_own(dir, name, s->number, &fd);
+	if (failure) return failure;
+	// One write, so that no other writer's bytes come between these.
+	ssize_t n = write(fd, s->data, s->size);
+	if (n == (ssize_t)s->size) return close(fd) == 0 ? 0 : errno;
+	failure = n < 0 ? errno : ENOSPC;
+	if (lseek(fd, 0, SEEK_END) == 0) unlinkat(dir, name, 0);
+	return failure;
+}
+
 static int run_step(const struct step *s) {
 	switch (s->kind) {
 	case STEP_CLOSE: close(s->number); return 0;
-	case STEP_MKDIR: return mkdir(s->path, s->number) == 0 || errno == EEXIST ? 0 : errno;
+	case STEP_MKDIR: return make_dir(s);
 	case STEP_CREATE: return create(s);
+	case STEP_APPEND: return append(s);
 	case STEP_RENAME: return rename(s->path, s->data) == 0 ? 0 : errno;
 	case STEP_REMOVE: return unlink(s->path) == 0 || errno == ENOENT ? 0 : errno;
 	case STEP_TIDY: unlink(s->path); return 0;

@@ -67,6 +67,18 @@ func Create(path string, content []byte, mode fs.FileMode) Step {
 	return Step{kind: C.STEP_CREATE, path: path, data: string(content), number: int(mode)}
 }
 
+// Append adds to a file in a directory that others can write to, or makes it. It
+// refuses what is not the caller's own plain file, and a directory that is a link.
+// The umask does not apply, and a file that it could put nothing in is removed.
+func Append(path string, content []byte, mode fs.FileMode) Step {
+	return Step{kind: C.STEP_APPEND, path: path, data: string(content), number: int(mode)}
+}
+
+// Mkdir makes a directory, unless there is one. The umask does not apply.
+func Mkdir(path string, mode fs.FileMode) Step {
+	return Step{kind: C.STEP_MKDIR, path: path, number: int(mode)}
+}
+
 // Rename moves a file, replacing any other.
 func Rename(from, to string) Step { return Step{kind: C.STEP_RENAME, path: from, data: to} }
 
@@ -82,7 +94,7 @@ func MkdirAll(path string, mode fs.FileMode) []Step {
 	if !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
 		return nil
 	}
-	return append(MkdirAll(filepath.Dir(path), mode), Step{kind: C.STEP_MKDIR, path: path, number: int(mode)})
+	return append(MkdirAll(filepath.Dir(path), mode), Mkdir(path, mode))
 }
 
 // Write takes the steps in a child, up to the first that fails. It may block for

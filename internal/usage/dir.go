@@ -1,0 +1,104 @@
+package usage
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/ledger"
+	"github.com/gpurun/gpurun/internal/policy"
+	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/slowfs"
+)
+
+const (
+	// SystemDir is made by the packages.
+	SystemDir = "/var/lib/gpurun"
+	// variable names a directory in place of SystemDir.
+	variable = "GPURUN_USAGE_DIR"
+
+	// The state directory's readers pass over names with this prefix.
+	filePrefix = "usage."
+	// A log has the ended runs of one user in one month.
+	logSuffix = ".log"
+	// A run's own file has the same run again and again, as it goes on.
+	ownSuffix = ".run"
+
+	fileMode = 0o644
+	dirMode  = 0o1777
+)
+
+// A Dir is where the records are.
+type Dir struct {
+	Path string
+	// Temporary means that it is the state directory, which a reboot empties.
+	Temporary bool
+}
+
+// Locate returns the directory that the policy and the machine call for.
+func Locate(ctx context.Context) Dir {
+	if path := policy.UsageDir(ctx); path != "" {
+		return Dir{Path: filepath.Clean(path)}
+	}
+	if path := os.Getenv(variable); path != "" {
+		return Dir{Path: filepath.Clean(path)}
+	}
+	if info, err := os.Stat(SystemDir); err == nil && info.IsDir() {
+		return Dir{Path: SystemDir}
+	}
+	return Dir{Path: ledger.DefaultPath(), Temporary: true}
+}
+
+// logName has the boot's ID in it, because appending is atomic only within one
+// kernel, and hosts may share the directory over NFS.
+func logName(end time.Time) string {
+	boot, _, _ := strings.Cut(proc.Here().Boot, "-")
+	return fileName(end, toWord(boot), logSuffix)
+}
+
+// ownName is random, so that nobody can take it first.
+func ownName(start time.Time) string {
+	return fileName(start, strings.ToLower(rand.Text()[:12]), ownSuffix)
+}
+
+func fileName(at time.Time, key, suffix string) string {
+	return fmt.Sprintf("%s%s.%d.%s%s", filePrefix, at.UTC().Format("2006-01"), os.Geteuid(), key, suffix)
+}
+
+// resolved returns the path to open without following a link. Anyone can plant one
+// in /tmp; elsewhere a link is the administrator's.
+func (d Dir) resolved() string {
+	target, err := filepath.EvalSymlinks(d.Path)
+	if err != nil || filepath.Dir(d.Path) == "/tmp" {
+		return d.Path
+	}
+	return target
+}
+
+// append adds a line to one of the caller's files, and then removes others. It may
+// block for good.
+func (d Dir) append(name string, line []byte, obsolete ...string) error {
+	path := d.resolved()
+	var steps []slowfs.Step
+	// The ledger makes its own directory.
+	if !d.Temporary {
+		steps = append(steps, slowfs.Mkdir(path, dirMode))
+	}
+	steps = append(steps, slowfs.Append(path+"/"+name, line, fileMode))
+	for _, name := range obsolete {
+		steps = append(steps, slowfs.Remove(filepath.Join(path, name)))
+	}
+	return slowfs.Write(steps...)
+}
+
+// Check reports whether the caller's jobs can be recorded.
+func (d Dir) Check(ctx context.Context) error {
+	return slowfs.Do(ctx, patience, func() error {
+		name := ownName(time.Now())
+		return d.append(name, []byte("\n"), name)
+	})
+}
