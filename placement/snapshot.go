@@ -57,6 +57,9 @@ type GPU struct {
 	Overhead    int64 `json:",omitempty"`
 	Utilization int   // percent, or Unknown
 
+	// Work is nil unless it was asked for, and is known.
+	Work *Work `json:",omitempty"`
+
 	// Listed means that Processes could be read.
 	Listed    bool      `json:",omitempty"`
 	Processes []Process `json:",omitempty"`

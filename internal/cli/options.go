@@ -68,6 +68,8 @@ func (o *launchOptions) jobOptions() []*option {
 			Usage: "never kill the job on repeated Ctrl-C"},
 		{Name: "time-limit", EnvVars: env("GPURUN_TIME_LIMIT"), Value: duration(&o.TimeLimit),
 			Usage: "end the job after this long; 0 is no limit"},
+		{Name: "idle-timeout", EnvVars: env("GPURUN_IDLE_TIMEOUT"), Value: duration(&o.IdleTimeout),
+			Usage: "end the job after this long without work on its GPUs; 0 is never"},
 		{Name: "max-memory", EnvVars: env("GPURUN_MAX_MEMORY"), Value: positiveSize(&o.MaxMemory),
 			Usage: "end the job if it holds more on one GPU"},
 		verifyTimeoutOption(&o.VerifyTimeout),

@@ -55,7 +55,11 @@ func (c *card) read(q Query) (gpus []placement.GPU) {
 		c.identified.Store(&units)
 	}
 	for _, u := range c.units() {
-		gpus = append(gpus, u.read(q.Depth, q.Only != nil || c.inFocus(u, q.Focus)))
+		g := u.read(q.Depth, q.Only != nil || c.inFocus(u, q.Focus))
+		if q.Work && slices.Contains(q.Focus, g.UUID) {
+			g.Work = u.readWork(g)
+		}
+		gpus = append(gpus, g)
 	}
 	return gpus
 }

@@ -33,6 +33,8 @@ type Query struct {
 	Depth Depth
 	// Focus are UUIDs. If it is set, other GPUs are waited for only briefly.
 	Focus []string `json:",omitempty"`
+	// Work asks what the GPUs of Focus have done since the last such query.
+	Work bool `json:",omitempty"`
 	// Only, if not nil, are the indices of the only cards to touch.
 	Only []int
 	// Links asks for the topology among these UUIDs.

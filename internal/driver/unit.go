@@ -21,6 +21,7 @@ type unit struct {
 	numa      bool
 	askedNUMA bool
 	last      placement.GPU
+	marks     workMarks
 }
 
 func (u *unit) read(depth Depth, inFocus bool) placement.GPU {

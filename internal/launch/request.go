@@ -45,6 +45,7 @@ type GPUs struct {
 // Terms say how a job runs and ends.
 type Terms struct {
 	Grace, TimeLimit, VerifyTimeout, WarmUp time.Duration
+	IdleTimeout                             time.Duration
 	MaxMemory                               placement.Size
 	WaitChildren, NoPrealloc, NoForceQuit   bool
 	Keep                                    []string

@@ -34,10 +34,12 @@ func (l Launcher) run(r Request, lease Lease, keeper *keeper, signals *signals) 
 		return endedJob{}, err
 	}
 	var endingSince time.Time
+	var watching *monitor.Monitor
 	command := r.command(lease)
 	command.Notify = func(e supervisor.Event) {
 		if e.Kind == supervisor.Ending {
 			endingSince = l.Now()
+			watching.Ending()
 			lease.Ending(e.Deadline.Add(r.VerifyTimeout))
 		}
 		l.announce(e, r, lease.Grant)
@@ -48,7 +50,7 @@ func (l Launcher) run(r Request, lease Lease, keeper *keeper, signals *signals) 
 	lease.OnRenew(func(f *os.File) { _ = job.Hold(f) })
 
 	began := l.Now()
-	watching := monitor.Start(l.monitoring(r, lease, job))
+	watching = monitor.Start(l.monitoring(r, lease, job))
 	result := job.Wait()
 	ended := endedJob{Result: result, top: job.PID(), began: began, lasted: l.Now().Sub(began), explainFailure: watching.ExplainFailure}
 	ended.Findings = watching.Stop()
@@ -100,6 +102,7 @@ func (l Launcher) monitoring(r Request, lease Lease, job Job) monitor.Config {
 			Ledger
 		}{l.Driver, l.Ledger},
 		WarmUp: r.WarmUp, MaxMemory: r.MaxMemory, Exclusive: r.wantsIdle(), Delegated: delegated,
+		IdleLimits: idleLimits(r), OnIdle: func() {},
 	}
 }
 

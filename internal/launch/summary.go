@@ -29,6 +29,9 @@ func (job endedJob) endedBy() report.EndedBy {
 	if job.OverLimit {
 		return report.MaxMemory
 	}
+	if job.EndedIdle {
+		return report.IdleTimeout
+	}
 	switch job.Cause {
 	case supervisor.Terminated:
 		return report.Request

@@ -5,6 +5,7 @@ import (
 	"context"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/ui"
@@ -57,6 +58,10 @@ type Config struct {
 	Exclusive bool
 	// Delegated means that the job hands its work to a daemon.
 	Delegated bool
+
+	IdleLimits []IdleLimit
+	// OnIdle is called with each warning of an idle limit. It must not block.
+	OnIdle func()
 }
 
 // A Monitor samples one job in the background.
@@ -65,6 +70,7 @@ type Monitor struct {
 	began  time.Time
 	cancel context.CancelFunc
 	done   chan struct{}
+	ending atomic.Bool
 
 	// These belong to the loop until it is done.
 	watcher       *watcher
@@ -74,6 +80,7 @@ type Monitor struct {
 	failures      int
 	overLimit     bool
 	warnedNoLimit bool
+	idle          idleWatch
 }
 
 // Findings are what the samples showed.
@@ -90,12 +97,18 @@ type Findings struct {
 	Last placement.Snapshot
 	// OverLimit means that the job was ended for its memory.
 	OverLimit bool
+	// EndedIdle means that it was ended for doing no work.
+	EndedIdle bool
 }
 
 // Start begins to watch a job that has just started.
 func Start(c Config) *Monitor {
 	ctx, cancel := context.WithCancel(context.Background())
 	m := &Monitor{Config: c, began: time.Now(), cancel: cancel, done: make(chan struct{}), watcher: newWatcher(c.Grant.Choice, c.WarmUp)}
+	m.idle = newIdleWatch(c.IdleLimits)
+	if !canSeeWork(c.Grant.GPUs) {
+		m.warnBlind()
+	}
 	if len(c.Grant.GPUs) == 0 {
 		close(m.done)
 		return m
@@ -107,13 +120,16 @@ func Start(c Config) *Monitor {
 	return m
 }
 
+// Ending says that the job is being ended, so that no idle limit applies any more.
+func (m *Monitor) Ending() { m.ending.Store(true) }
+
 // Stop ends the sampling.
 func (m *Monitor) Stop() Findings {
 	m.cancel()
 	<-m.done
 	f := Findings{
 		Peaks: m.watcher.peaks(), Notes: m.watcher.notes, Touched: m.watcher.touched,
-		Processes: slices.Clone(m.members), Last: m.last, OverLimit: m.overLimit,
+		Processes: slices.Clone(m.members), Last: m.last, OverLimit: m.overLimit, EndedIdle: m.idle.ended,
 	}
 	for pid, l := range m.listed {
 		if l.own {
@@ -157,7 +173,7 @@ func (m *Monitor) age() time.Duration { return time.Since(m.began) }
 
 // intervals grow with the job's age.
 func (m *Monitor) intervals(age time.Duration) (record, sample time.Duration) {
-	steady := max(fastestRecord, min(slowest, m.WarmUp/12))
+	steady := max(fastestRecord, min(slowest, m.WarmUp/12, m.idle.interval()))
 	if m.hasLimit() {
 		steady = min(steady, limitInterval)
 	}
@@ -166,7 +182,11 @@ func (m *Monitor) intervals(age time.Duration) (record, sample time.Duration) {
 
 func (m *Monitor) record() {
 	m.members = m.Job.Processes()
-	m.Record(machine.Progress{Top: m.Job.PID(), Settled: m.watcher.settled(m.age()), Processes: m.members})
+	m.publish()
+}
+
+func (m *Monitor) publish() {
+	m.Record(machine.Progress{IdleSince: m.idleSince(), Top: m.Job.PID(), Settled: m.watcher.settled(m.age()), Processes: m.members})
 }
 
 func (m *Monitor) sample(ctx context.Context) {
@@ -175,6 +195,7 @@ func (m *Monitor) sample(ctx context.Context) {
 	s, err := m.Machine.Sample(bounded, m.watcher.touched)
 	if err != nil {
 		m.failures++
+		m.followIdleness(placement.Snapshot{})
 		if m.failures > 1 && ctx.Err() == nil {
 			m.warnNoLimit()
 		}
@@ -185,6 +206,7 @@ func (m *Monitor) sample(ctx context.Context) {
 	m.say(m.watcher.observe(m.age(), s, m.owns))
 	m.noteIntruder(s)
 	m.enforceLimit(s)
+	m.followIdleness(s)
 }
 
 func (m *Monitor) say(notes []Note) {

@@ -48,6 +48,22 @@ func (p Policy) Restrictions(all []placement.GPU, now time.Time) []Restriction {
 	return restrictions(p.cards, all, now)
 }
 
+// Summarize gives a line for each kind of restriction: "GPUs 6,7: set aside for ana".
+func Summarize(list []Restriction) []string {
+	var lines []string
+	gpus := map[string][]placement.GPU{}
+	for _, x := range list {
+		if gpus[x.Text] == nil {
+			lines = append(lines, x.Text)
+		}
+		gpus[x.Text] = append(gpus[x.Text], x.GPU)
+	}
+	for i, line := range lines {
+		lines[i] = placement.Describe(gpus[line]...) + ": " + line
+	}
+	return lines
+}
+
 // Allowed divides all of a machine's GPUs into those that the user's job may start
 // on now, and the others, each with the rule that bars it for longest. timeLimit is
 // the job's, or zero for none.

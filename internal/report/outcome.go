@@ -49,11 +49,12 @@ type EndedBy string
 
 // The causes.
 const (
-	Itself    EndedBy = "itself"
-	Request   EndedBy = "request"
-	TimeLimit EndedBy = "time-limit"
-	MaxMemory EndedBy = "max-memory"
-	Keyboard  EndedBy = "keyboard"
+	Itself      EndedBy = "itself"
+	Request     EndedBy = "request"
+	TimeLimit   EndedBy = "time-limit"
+	MaxMemory   EndedBy = "max-memory"
+	IdleTimeout EndedBy = "idle-timeout"
+	Keyboard    EndedBy = "keyboard"
 )
 
 // Status returns how gpurun itself must end.
@@ -65,7 +66,7 @@ func (o Outcome) Status() Status {
 	// A status that is not known reads as success here.
 	failed := run.Result.Status != OK
 	switch {
-	case run.EndedBy == TimeLimit || run.EndedBy == MaxMemory:
+	case run.EndedBy == TimeLimit || run.EndedBy == MaxMemory || run.EndedBy == IdleTimeout:
 		return AtLimit
 	case failed:
 		return run.Result.Status

@@ -42,6 +42,9 @@ type Progress struct {
 	Processes []process.ID
 	// Settled means that the job has held its memory for long enough to be judged by it.
 	Settled bool
+	// IdleSince is since when the job has shown no work on its GPUs. It is zero while
+	// it works, or may.
+	IdleSince time.Time
 }
 
 // Update tells other launchers of the job, and makes the claim again if it was

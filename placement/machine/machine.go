@@ -64,9 +64,10 @@ func (m *Machine) Snapshot(ctx context.Context) (placement.Snapshot, error) {
 }
 
 // Sample is a cheap Snapshot for watching a job: memory and processes, and the
-// utilisation of the GPUs with these UUIDs. Other GPUs are waited for only briefly.
+// utilisation and work of the GPUs with these UUIDs. Other GPUs are waited for only
+// briefly.
 func (m *Machine) Sample(ctx context.Context, uuids []string) (placement.Snapshot, error) {
-	reading, err := m.read(ctx, driver.Query{Depth: driver.Sample, Focus: uuids})
+	reading, err := m.read(ctx, driver.Query{Depth: driver.Sample, Focus: uuids, Work: true})
 	return reading.Snapshot, err
 }
 

@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_USES = 4096, SERIALS = 4096 };
+enum { MAX_USES = 4096, SERIALS = 4096, BUFFERED_US = 15000000 };
 
 static struct use decode(long start, long length) {
 	return (struct use){.pid = start >> 40, .kind = start >> 37 & 7, .instance = start >> 34 & 7, .mib = length - 1, .start = start};
@@ -37,6 +37,40 @@ static void leave_trace(const struct machine *m, const struct gpu *g, struct flo
 	close(fd);
 }
 
+static unsigned long long now_us(void) {
+	struct timespec now;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000ull + now.tv_nsec / 1000;
+}
+
+static int open_bursts(const struct machine *m, const struct gpu *g, int flags) {
+	char path[1100];
+	snprintf(path, sizeof path, "%s/dev/bursts-%ld", m->dir, g->minor);
+	return open(path, flags | O_CLOEXEC, 0666);
+}
+
+static void record_burst(const struct machine *m, const struct gpu *g, struct use u) {
+	struct burst b = {now_us(), u.pid, u.mib};
+	int fd = open_bursts(m, g, O_WRONLY | O_APPEND | O_CREAT);
+	if (write(fd, &b, sizeof b) != sizeof b) fail("cannot record a burst in", m->dir);
+	close(fd);
+}
+
+// memory_bursts lists the recent bursts, and then the BUSY uses that still last.
+int memory_bursts(const struct machine *m, const struct gpu *g, struct burst *out, int room) {
+	static struct use uses[MAX_USES];
+	unsigned long long now = now_us();
+	int n = 0, fd = open_bursts(m, g, O_RDONLY);
+	if (fd >= 0) {
+		lseek(fd, -(room / 2) * (long)sizeof *out, SEEK_END); // a shorter file is read whole
+		while (n < room && read(fd, &out[n], sizeof *out) == sizeof *out) n += out[n].time + BUFFERED_US > now;
+		close(fd);
+	}
+	for (int i = memory_uses(m, g, uses, MAX_USES) - 1; i >= 0 && n < room; i--)
+		if (uses[i].kind == BUSY) out[n++] = (struct burst){now, uses[i].pid, uses[i].mib};
+	return n;
+}
+
 int memory_take(const struct machine *m, const struct gpu *g, struct use u) {
 	mode_t mask = umask(0);
 	int fd = open_device(m, g, O_RDWR | O_CREAT);
@@ -46,6 +80,7 @@ int memory_take(const struct machine *m, const struct gpu *g, struct use u) {
 		range.l_start = (long)u.pid << 40 | (long)u.kind << 37 | (long)u.instance << 34 | serial << 22;
 		if (fcntl(fd, F_OFD_SETLK, &range) != 0) continue;
 		if (m->release_us) leave_trace(m, g, range);
+		if (u.kind == BUSY) record_burst(m, g, u);
 		umask(mask);
 		return fd;
 	}

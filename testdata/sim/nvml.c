@@ -277,7 +277,7 @@ static struct use uses[4096];
 
 API int nvmlDeviceGetUtilizationRates(handle h, unsigned gpu_memory[2]) {
 	DEVICE_CALL(h);
-	if (g->instances) return NOT_SUPPORTED;
+	if (g->instances || is(g->fault, "no-utilization")) return NOT_SUPPORTED;
 	long busy = g->util;
 	for (int i = memory_uses(&m, g, uses, 4096) - 1; i >= 0; i--)
 		if (uses[i].kind == BUSY) busy += uses[i].mib;
@@ -301,6 +301,54 @@ static bool shown(struct use *u) {
 	if (is(m.pids, "sandbox")) u->pid = 1;
 	if (is(m.pids, "container-no-memory")) u->mib = 0;
 	return true;
+}
+
+// samples_after fills bursts from the card's buffer, which runs dry while it is idle.
+static struct burst bursts[128];
+static unsigned samples_after(const struct gpu *g, unsigned long long seen) {
+	unsigned n = 0;
+	int total = memory_bursts(&m, g, bursts, 128);
+	for (struct burst *b = bursts; b < bursts + total; b++)
+		if (b->time > seen && b->percent) bursts[n++] = *b;
+	return n;
+}
+
+struct sample {
+	unsigned long long time, value;
+};
+
+API int nvmlDeviceGetSamples(handle h, int type, unsigned long long seen, int *value_type, unsigned *count, struct sample *out) {
+	DEVICE_CALL(h);
+	enum { GPU_UTILIZATION = 1, UNSIGNED_INT = 1 };
+	if (g->instances || is(g->fault, "no-samples") || type != GPU_UTILIZATION) return NOT_SUPPORTED;
+	unsigned n = samples_after(g, seen);
+	if (!n) return NOT_FOUND;
+	*value_type = UNSIGNED_INT;
+	if (!out) return *count = sizeof bursts / sizeof *bursts, SUCCESS;
+	if (n < *count) *count = n;
+	for (unsigned i = 0; i < *count; i++) out[i] = (struct sample){bursts[i].time, bursts[i].percent};
+	return SUCCESS;
+}
+
+struct process_sample {
+	unsigned pid;
+	unsigned long long time;
+	unsigned sm, memory, encoder, decoder;
+};
+
+API int nvmlDeviceGetProcessUtilization(handle h, struct process_sample *out, unsigned *count, unsigned long long seen) {
+	DEVICE_CALL(h);
+	if (g->instances || is(g->fault, "no-samples")) return NOT_SUPPORTED;
+	unsigned n = samples_after(g, seen);
+	if (!n) return NOT_FOUND;
+	if (!out) return *count = sizeof bursts / sizeof *bursts, INSUFFICIENT_SIZE;
+	if (n < *count) *count = n;
+	for (unsigned i = 0; i < *count; i++) {
+		struct use u = {.pid = bursts[i].pid};
+		shown(&u);
+		out[i] = (struct process_sample){.pid = u.pid, .time = bursts[i].time, .sm = bursts[i].percent};
+	}
+	return SUCCESS;
 }
 
 static int list(handle h, enum kind kind, unsigned *count, char *out, size_t entry_size) {

@@ -21,6 +21,12 @@ struct use {
 	bool fixed; // written in the machine file, so not a local process
 };
 
+// A burst is the start of a BUSY use, as the driver's buffer of samples keeps it.
+struct burst {
+	unsigned long long time; // in microseconds
+	unsigned pid, percent;
+};
+
 // An instance is a MIG compute instance. Those of one GPU instance share its memory.
 struct instance {
 	char profile[WORD], uuid[WORD];
@@ -53,6 +59,7 @@ _Noreturn void fail(const char *what, const char *detail);
 // memory.c
 int memory_take(const struct machine *m, const struct gpu *g, struct use u);
 int memory_uses(const struct machine *m, const struct gpu *g, struct use *out, int room);
+int memory_bursts(const struct machine *m, const struct gpu *g, struct burst *out, int room);
 long memory_used(const struct machine *m, const struct gpu *g, int instance);
 
 #endif
