@@ -39,7 +39,7 @@ func TestOnlyAJobThatIsSurelyIdleIsEnded(t *testing.T) {
 		"MIG":                          {oneCard + "\nmig 1g.6gb total=6G", rest, "--idle-timeout cannot be enforced"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			machine(t, c.machine).Run("gpurun -g all --idle-timeout 0.8 simjob " + c.steps).Exits(0).Says(c.says).Omits("ending the job")
+			machine(t, c.machine).Run("gpurun --gpus all --idle-timeout 0.8 simjob " + c.steps).Exits(0).Says(c.says).Omits("ending the job")
 		})
 	}
 }
