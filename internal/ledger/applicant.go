@@ -16,6 +16,8 @@ type Applicant struct {
 	Request placement.Request
 	// Slurm names the job step that the launcher runs in, if any.
 	Slurm string
+	// Rank numbers it among that step's tasks, if it shares its GPUs with them.
+	Rank string
 	// Waits gives it a fair place in the queue, and not the last. It leaves at
 	// Deadline, unless that is zero.
 	Waits    bool
@@ -31,6 +33,8 @@ type Applicant struct {
 
 func (a Applicant) hasJob() bool { return a.Keeper.PID != 0 }
 
+func (a Applicant) rank() rank { return rank{step: a.Slurm, number: a.Rank, user: os.Geteuid()} }
+
 // needsClaim reports whether its job must not start unclaimed.
 func (a Applicant) needsClaim() bool { return a.hasJob() && a.Request.Exclusive }
 
@@ -39,7 +43,7 @@ func (a Applicant) record(since time.Time) Record {
 	self, _ := proc.ReadStat(os.Getpid())
 	self.PID = os.Getpid() // even without /proc
 	return Record{
-		Version: version, ID: a.ID, Since: since, Scope: proc.Here(), Launcher: self.ID, Slurm: a.Slurm, Ending: a.Ending,
+		Version: version, ID: a.ID, Since: since, Scope: proc.Here(), Launcher: self.ID, Slurm: a.Slurm, Rank: a.Rank, Ending: a.Ending,
 		Within: a.Request.Within, Exclusive: a.Request.Exclusive, AmongSiblings: a.Request.AmongSiblings,
 	}
 }
@@ -82,6 +86,9 @@ func usablePart(snapshot placement.Snapshot, uuids []string) float64 {
 
 // schedule returns the applicant's turn in its queue, and its place from 1.
 func (a Applicant) schedule(snapshot placement.Snapshot, claims []placement.Claim, state State) (placement.Turn, int) {
+	if choice, joins := state.join(a.rank(), a.Request, snapshot); joins {
+		return placement.Turn{ID: a.ID, Choice: choice}, 1
+	}
 	queue := state.queueOf(a.Slurm, a.Request.Within)
 	self := placement.Waiter{
 		ID: a.ID, User: os.Geteuid(), Since: a.Since, Request: a.Request,
@@ -108,6 +115,9 @@ func (a Applicant) schedule(snapshot placement.Snapshot, claims []placement.Clai
 func (a Applicant) stillFits(choice placement.Choice, snapshot placement.Snapshot, others State) error {
 	r := a.Request
 	r.Among = placement.UUIDs(choice.GPUs)
+	if _, joins := others.join(a.rank(), r, snapshot); joins {
+		return nil
+	}
 	r.Within = others.queueOf(a.Slurm, r.Within).within
 	_, err := placement.Choose(snapshot, others.claims(snapshot, a.Slurm), r)
 	return err

@@ -52,7 +52,11 @@ func (s State) Places(snapshot placement.Snapshot) []Place {
 	for id, waiters := range s.queues() {
 		turns := placement.Schedule(snapshot, s.claims(snapshot, id.slurm), waiters, "")
 		for i, turn := range turns {
-			places = append(places, Place{Entry: byID[turn.ID], Number: i + 1, Turn: turn})
+			e := byID[turn.ID]
+			if choice, joins := s.join(e.rank(), e.Request(), snapshot); joins {
+				turn = placement.Turn{ID: e.ID, Choice: choice}
+			}
+			places = append(places, Place{Entry: e, Number: i + 1, Turn: turn})
 		}
 	}
 	slices.SortFunc(places, func(a, b Place) int { return cmp.Or(cmp.Compare(a.Number, b.Number), a.Since.Compare(b.Since)) })

@@ -61,6 +61,8 @@ type Record struct {
 	AmongSiblings bool       `json:"among_siblings,omitempty"`
 	Shares        []Share    `json:"gpus,omitempty"`
 	Want          *Want      `json:"want,omitempty"`
+	// Rank numbers a task of the Slurm step that shares its GPUs with the other tasks.
+	Rank string `json:"slurm_rank,omitempty"`
 	// Ending is the longest that the job may take to end, once asked to.
 	Ending time.Duration `json:"ending_ns,omitempty"`
 }

@@ -118,7 +118,7 @@ func (r *reservation) Apply(ctx context.Context, s placement.Snapshot) (ledger.A
 		r.wants = r.request.among(candidates, s)
 	}
 	return ledger.Applicant{
-		ID: r.request.ID, Since: r.arrived, Request: r.wants, Slurm: slurmjob.Step(),
+		ID: r.request.ID, Since: r.arrived, Request: r.wants, Slurm: slurmjob.Step(), Rank: r.request.slurmRank(candidates, s.GPUs),
 		Waits: r.request.Wait, Deadline: r.request.Deadline, Keeper: r.root, Ending: r.request.EndsWithin,
 		Links: func(uuids []string) []placement.Link {
 			// Without them the choice is still good, only not the best connected.

@@ -67,3 +67,20 @@ func loginWarnings() []Warning {
 		Hint: "if some are not, name the job's with --devices",
 	}}
 }
+
+// slurmRank returns the caller's rank in its srun if it wants the whole allocation,
+// which it then shares with the other ranks. One that asks for one GPU does not.
+func (r Request) slurmRank(c Candidates, all []placement.GPU) string {
+	rank := slurmjob.Rank()
+	if rank == "" {
+		return ""
+	}
+	allocation, _ := visible(all)
+	narrowed := len(c.GPUs) < len(allocation.GPUs)
+	countsAll := r.Count > 1 && r.Count == len(allocation.GPUs)
+	takesAll := r.Count == All || countsAll
+	if narrowed || !takesAll {
+		return ""
+	}
+	return rank
+}

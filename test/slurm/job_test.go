@@ -53,3 +53,38 @@ func TestArrayTasksAndStepsDoNotBlockEachOther(t *testing.T) {
 	equal(t, "clean", strings.Count(c.Read("hooks"), ": clean\n"), 8)
 	equal(t, "drained", c.drained("n1"), "")
 }
+
+func TestRanksOfOneStepShareItsGPUs(t *testing.T) {
+	for _, options := range []string{"-m 16G", "-x", "-n 4 -w"} {
+		t.Run(options, func(t *testing.T) {
+			c := inOrder(t)
+			c.Write("up", "")
+			// The last rank comes when the others have filled their cards.
+			c.Write("task", `#!/bin/sh
+				[ $SLURM_PROCID = 3 ] && simjob await late
+				exec gpurun --report r$SLURM_PROCID `+options+` simjob alloc-on $SLURM_PROCID 15G ready up await go$SLURM_PROCID`)
+			id := c.submit("-w n1 -n4 --gres=gpu:4", "srun ./task")
+			c.Ready("up", 3)
+			c.Write("late", "")
+			c.Ready("up", 4)
+			for _, rank := range []string{"0", "3", "1", "2"} {
+				c.Write("go"+rank, "")
+				c.Await("the report of rank "+rank, func() bool { return c.Exists("r" + rank) })
+			}
+			c.jobIs(id, "COMPLETED")
+			log := c.Read(id + ".log")
+			equal(t, "verdicts, in\n"+log, strings.Count(log, "GPUs 0,1,2,3 memory freed\n"), 4)
+			equal(t, "lines, in\n"+log, strings.Count(log, "\n"), 8)
+		})
+	}
+}
+
+func TestRanksThatEachAskForOneGPUSpread(t *testing.T) {
+	c := inOrder(t)
+	c.Write("up", "")
+	c.submit("-w n1 -n4 --gres=gpu:4", `srun gpurun -n 1 -m 16G sh -c 'touch on$CUDA_VISIBLE_DEVICES; exec simjob ready up hold'`)
+	c.Ready("up", 4)
+	for _, gpu := range []string{"0", "1", "2", "3"} {
+		equal(t, "a rank is on GPU "+gpu, c.Exists("on"+gpu), true)
+	}
+}
