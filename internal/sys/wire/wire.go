@@ -1,5 +1,6 @@
 // Package wire carries typed messages between gpurun's processes, as lines of
-// JSON on a Unix socket.
+// JSON on a Unix socket. It does not use package net, because its users wait for
+// signals and messages in one poll, on one thread.
 package wire
 
 import (
@@ -21,7 +22,7 @@ type Conn[Out, In any] struct {
 	Files []int
 
 	buffered []byte
-	scanned  int
+	scanned  int // so much of buffered has no newline
 	chunk    [4096]byte
 }
 
@@ -40,7 +41,8 @@ func (c *Conn[Out, In]) send(m Out, flags int, files []int) error {
 	if len(files) > 0 {
 		rights = unix.UnixRights(files...)
 	}
-	for line = append(line, '\n'); len(line) > 0; {
+	line = append(line, '\n')
+	for len(line) > 0 {
 		n, err := unix.SendmsgN(c.FD, line, rights, nil, flags|unix.MSG_NOSIGNAL)
 		if errors.Is(err, unix.EINTR) {
 			continue
@@ -48,6 +50,7 @@ func (c *Conn[Out, In]) send(m Out, flags int, files []int) error {
 		if err != nil {
 			return err
 		}
+		// Half a line would spoil the next, so the rest is worth waiting for.
 		line, rights, flags = line[n:], nil, 0
 	}
 	return nil
@@ -71,30 +74,49 @@ func (c *Conn[Out, In]) Receive(deadline time.Time) (In, error) {
 // Next returns a message if a whole one has arrived. It never waits.
 func (c *Conn[Out, In]) Next() (m In, ok bool, err error) {
 	for {
-		if end := bytes.IndexByte(c.buffered[c.scanned:], '\n'); end >= 0 {
-			end += c.scanned
-			err = json.Unmarshal(c.buffered[:end], &m)
-			c.buffered, c.scanned = c.buffered[end+1:], 0
+		line, whole := c.takeLine()
+		if whole {
+			err = json.Unmarshal(line, &m)
 			return m, err == nil, err
 		}
-		c.scanned = len(c.buffered)
-		var control [64]byte
-		n, controlled, _, _, err := unix.Recvmsg(c.FD, c.chunk[:], control[:], unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
-		switch {
-		case errors.Is(err, unix.EAGAIN):
-			return m, false, nil
-		case errors.Is(err, unix.EINTR):
-			continue
-		case err != nil || n == 0:
-			return m, false, io.EOF
-		}
-		c.buffered = append(c.buffered, c.chunk[:n]...)
-		headers, _ := unix.ParseSocketControlMessage(control[:controlled])
-		for i := range headers {
-			files, _ := unix.ParseUnixRights(&headers[i])
-			c.Files = append(c.Files, files...)
+		more, err := c.read()
+		if !more {
+			return m, false, err
 		}
 	}
+}
+
+func (c *Conn[Out, In]) takeLine() (line []byte, whole bool) {
+	newline := bytes.IndexByte(c.buffered[c.scanned:], '\n')
+	if newline < 0 {
+		c.scanned = len(c.buffered)
+		return nil, false
+	}
+	end := c.scanned + newline
+	line = c.buffered[:end]
+	c.buffered, c.scanned = c.buffered[end+1:], 0
+	return line, true
+}
+
+// read takes what has arrived, and reports whether to try again at once.
+func (c *Conn[Out, In]) read() (more bool, err error) {
+	var control [64]byte // room for 12 descriptors
+	n, controlSize, _, _, err := unix.Recvmsg(c.FD, c.chunk[:], control[:], unix.MSG_DONTWAIT|unix.MSG_CMSG_CLOEXEC)
+	switch {
+	case errors.Is(err, unix.EAGAIN):
+		return false, nil
+	case errors.Is(err, unix.EINTR):
+		return true, nil
+	case err != nil || n == 0:
+		return false, io.EOF
+	}
+	c.buffered = append(c.buffered, c.chunk[:n]...)
+	headers, _ := unix.ParseSocketControlMessage(control[:controlSize])
+	for i := range headers {
+		files, _ := unix.ParseUnixRights(&headers[i])
+		c.Files = append(c.Files, files...)
+	}
+	return true, nil
 }
 
 // Await sleeps until one of fds is readable, a signal handler runs, or the
