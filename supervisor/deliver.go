@@ -31,12 +31,30 @@ func (t *tree) topIsShell() bool {
 
 func (t *tree) signalScript(s unix.Signal) {
 	for _, root := range t.snapshot().roots {
-		if root.PID != t.top {
-			continue
+		if root.PID == t.top {
+			sendTogether(throughShells(root, s), s)
 		}
-		for _, target := range throughShells(root, s) {
-			send(target, s)
+	}
+}
+
+// sendTogether signals a script and its commands as if at one instant. bash goes on
+// with a script unless its commands died of the SIGINT, and a stage of a pipeline
+// might first see its neighbour's end, and exit. So those stages are stopped meanwhile.
+func sendTogether(targets []*member, s unix.Signal) {
+	var stopped []*member
+	for _, m := range targets {
+		wouldDie := m.shell == scriptShell || !m.listens(s)
+		hasSiblings := m.parent != nil && len(m.parent.children) > 1
+		if wouldDie && hasSiblings && !m.Stopped() {
+			send(m, unix.SIGSTOP)
+			stopped = append(stopped, m)
 		}
+	}
+	for _, m := range targets {
+		send(m, s)
+	}
+	for _, m := range stopped {
+		send(m, unix.SIGCONT)
 	}
 }
 
@@ -58,20 +76,33 @@ func (t *tree) signalGroup(s unix.Signal) {
 	if t.top == 0 {
 		return
 	}
-	// The group's number is safe from reuse only while its leader is unreaped, or
-	// we are in it. Kept processes stop with the group, so SIGCONT is for them too.
-	continuesOwnGroup := s == unix.SIGCONT && unix.Getpgrp() == t.top
-	if !t.topGone || continuesOwnGroup {
+	if s == unix.SIGCONT {
+		t.continueGroup()
+		return
+	}
+	// The group's number is safe from reuse only while its leader is unreaped.
+	if !t.topGone {
 		_ = unix.Kill(-t.top, s)
 		return
 	}
-	list := t.everyone
-	if s == unix.SIGCONT {
-		list = t.everyoneAndKept
-	}
-	for _, p := range list() {
+	for _, p := range t.everyone() {
 		if t.inGroup(p) {
 			_ = p.Signal(s)
+		}
+	}
+}
+
+// continueGroup is for kept processes too, which stop with the group, but not for a
+// shell that we have paused.
+func (t *tree) continueGroup() {
+	numberIsSafe := !t.topGone || unix.Getpgrp() == t.top
+	if numberIsSafe && len(t.grace.paused) == 0 {
+		_ = unix.Kill(-t.top, unix.SIGCONT)
+		return
+	}
+	for _, p := range t.everyoneAndKept() {
+		if t.inGroup(p) && !t.grace.paused[p.PID] {
+			_ = p.Signal(unix.SIGCONT)
 		}
 	}
 }

@@ -112,6 +112,7 @@ func (t *tree) deliver(deliveries []delivery) {
 			t.pause(d.to)
 			continue
 		}
+		delete(t.grace.paused, d.to.PID)
 		send(d.to, d.signal, unix.SIGCONT)
 		if d.signal == unix.SIGTERM && d.to.listens(unix.SIGTERM) {
 			signalled = append(signalled, d.to.ID)

@@ -80,12 +80,8 @@ func (t *tree) terminate(cause Cause, grace time.Duration) {
 	}
 	t.grace.requested = true
 	t.setDeadline(cause, grace)
-	if grace == 0 {
-		return
-	}
-	t.makeRound(time.Now())
-	// This is for the stopped members that no snapshot shows.
-	if len(t.grace.paused) == 0 {
+	if grace > 0 {
+		t.makeRound(time.Now())
 		t.signalGroup(unix.SIGCONT)
 	}
 }

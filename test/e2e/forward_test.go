@@ -104,9 +104,13 @@ func TestEveryCatchableSignalIsPassedOnOnce(t *testing.T) {
 
 func TestTheWitnessHoldsNothingAndIsNotLeftBehind(t *testing.T) {
 	t.Parallel()
-	for name, s := range map[string]syscall.Signal{"ended": syscall.SIGTERM, "killed": syscall.SIGKILL} {
+	for name, s := range map[string]syscall.Signal{"ended": syscall.SIGTERM, "killed, on an old kernel": syscall.SIGKILL} {
 		t.Run(name, func(t *testing.T) {
 			m := machine(t, "idle-1")
+			// It closes its descriptors in another way there.
+			if s == syscall.SIGKILL {
+				m = m.OnOldKernel()
+			}
 			p := m.Start("gpurun simjob ready up hold")
 			m.PID("up")
 			witness := p.Child("job-witness")
