@@ -3,12 +3,13 @@ package usage
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // What one reading takes from each user. A user who is over a limit loses the rest
@@ -26,6 +27,23 @@ type Problems struct {
 	// Damaged and Newer count records, and Unreadable files.
 	Damaged, Newer, Unreadable int
 	OverLimit                  bool
+}
+
+func (p Problems) String() string {
+	var parts []string
+	if p.Damaged > 0 {
+		parts = append(parts, text.Count(p.Damaged, "damaged record", "damaged records"))
+	}
+	if p.Newer > 0 {
+		parts = append(parts, text.Count(p.Newer, "record", "records")+" of a later release")
+	}
+	if p.Unreadable > 0 {
+		parts = append(parts, text.Count(p.Unreadable, "file", "files")+" that cannot be read or that others can write")
+	}
+	if p.OverLimit {
+		parts = append(parts, "all that is beyond the limits for one user")
+	}
+	return strings.Join(parts, "; ")
 }
 
 // A user is one user's part in a reading.
@@ -66,7 +84,7 @@ func (d Dir) Read(period Period, live []Run, visit func(Run)) (map[int]Problems,
 	}
 	err := r.readDir(d)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("cannot read the accounts in %s: %w", d.Path, err)
+		return nil, err
 	}
 	for _, run := range r.unlogged {
 		r.deliver(r.live.extend(run))
