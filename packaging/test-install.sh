@@ -58,6 +58,7 @@ job() {
 	cp "$1" "$sim"
 	cp "$repo/testdata/machines/idle-4" "$sim/machine"
 	expect 'memory freed' env LD_LIBRARY_PATH="$sim" GPUSIM="$sim" GPURUN_STATE_DIR="$sim/state" XDG_STATE_HOME="$sim/home" \
+		GPURUN_POLICY=/dev/null GPURUN_USAGE_DIR="$sim/usage" \
 		"${@:2}" --report "$sim/report" "$repo/bin/sim/simjob" alloc 2G daemon [ setsid ready "$sim/pid" hold ] await "$sim/pid" exit 0
 	expect '"simjob"' cat "$sim/report"
 	[[ ! -e /proc/$(<"$sim/pid")/exe ]] || die 'the daemon outlived gpurun'
@@ -70,8 +71,9 @@ check_sums() {
 }
 
 check_deb() {
-	local module had_state=''
+	local module had_state='' had_accounts=''
 	[[ ! -e /run/gpurun ]] || had_state=yes
+	[[ ! -e /var/lib/gpurun ]] || had_accounts=yes
 	installed=yes
 	# Container images often leave out manuals and licences.
 	dpkg --path-include='/usr/share/*' --install "$deb" >/dev/null
@@ -79,6 +81,7 @@ check_deb() {
 		"$(dpkg --listfiles gpurun | while read -r path; do [[ -d $path ]] || echo "$path"; done)"
 	same '' "$(dpkg --verify gpurun)"
 	expect '1777 root' stat -c '%a %U' /run/gpurun
+	expect '1777 root' stat -c '%a %U' /var/lib/gpurun
 	starts /usr/bin/gpurun
 	job "$library" /usr/bin/gpurun
 
@@ -95,9 +98,10 @@ check_deb() {
 
 	# Installing again runs the removal script as an upgrade does.
 	dpkg --install "$deb" >/dev/null
-	[[ -d /run/gpurun ]]
+	[[ -d /run/gpurun && -d /var/lib/gpurun ]]
 	dpkg --remove gpurun >/dev/null
 	[[ ! -e /usr/bin/gpurun && ! -e /usr/share/gpurun && ($had_state || ! -e /run/gpurun) ]]
+	[[ $had_accounts || ! -e /var/lib/gpurun ]]
 }
 
 check_rpm() {
@@ -106,7 +110,7 @@ check_rpm() {
 		expect 'digests OK' rpm --dbpath "$work/rpmdb" --checksig "$rpm"
 		same "$(files /usr site-functions .gz; printf '%s\n' /usr/share/{doc/gpurun,gpurun,gpurun/slurm})" \
 			"$(rpm --dbpath "$work/rpmdb" --query --list --package "$rpm")"
-		expect 'chmod 1777 /run/gpurun' rpm --dbpath "$work/rpmdb" --query --scripts --package "$rpm"
+		expect 'chmod 1777 /run/gpurun /var/lib/gpurun' rpm --dbpath "$work/rpmdb" --query --scripts --package "$rpm"
 	done
 }
 

@@ -13,6 +13,7 @@ cp "$root/testdata/machines/shared-server" machine
 unset CUDA_VISIBLE_DEVICES SLURM_JOB_ID "${!GPURUN_@}"
 export PATH=${DEMO_BIN:-$root/bin}:$sim:$PATH
 export GPUSIM=$dir LD_LIBRARY_PATH=$dir GPURUN_STATE_DIR=$dir/state XDG_STATE_HOME=$dir
+export GPURUN_POLICY=/dev/null GPURUN_USAGE_DIR=$dir/usage
 # A simulated job lasts only while this script holds the leash.
 exec 9>leash
 flock 9

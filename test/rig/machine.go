@@ -41,6 +41,8 @@ func New(t testing.TB, description string) *Machine {
 	m := &Machine{T: t, Dir: dir, Env: []string{
 		"PATH=" + Bin + ":/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "LANG=C.UTF-8", "TERM=xterm",
 		"GPUSIM=" + dir, "LD_LIBRARY_PATH=" + dir, "GPURUN_STATE_DIR=" + dir + "/state", "HOME=" + dir + "/home",
+		// The real machine's rules and accounts stay out of it.
+		"GPURUN_POLICY=" + os.DevNull, "GPURUN_USAGE_DIR=" + dir + "/usage",
 		"GORACE=atexit_sleep_ms=0 log_path=" + dir + "/race",
 	}}
 	Must(t, os.Mkdir(m.Path("dev"), 0o777))
