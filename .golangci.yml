@@ -15,20 +15,23 @@ linters:
           deny:
             - {pkg: github.com/gpurun/gpurun/internal/cli, desc: it is on floor 4}
         floor-3:
-          files: ["!$test", *top, *floor4, &floor3 "!${config-path}/internal/{launch,status,slurm,clean,doctor}/**"]
+          files: ["!$test", *top, *floor4, &floor3 "!${config-path}/internal/{launch,status,slurm,clean,doctor,jobs,detach}/**"]
           deny:
             - {pkg: github.com/gpurun/gpurun/internal/launch, desc: it is on floor 3}
             - {pkg: github.com/gpurun/gpurun/internal/status, desc: it is on floor 3}
             - {pkg: github.com/gpurun/gpurun/internal/slurm, desc: it is on floor 3}
             - {pkg: github.com/gpurun/gpurun/internal/clean, desc: it is on floor 3}
             - {pkg: github.com/gpurun/gpurun/internal/doctor, desc: it is on floor 3}
+            - {pkg: github.com/gpurun/gpurun/internal/jobs, desc: it is on floor 3}
+            - {pkg: github.com/gpurun/gpurun/internal/detach, desc: it is on floor 3}
         floor-2:
-          files: ["!$test", *top, *floor4, *floor3, &floor2 "!${config-path}/{internal/monitor,internal/report,internal/usage,placement/machine}/**"]
+          files: ["!$test", *top, *floor4, *floor3, &floor2 "!${config-path}/{internal/monitor,internal/report,internal/usage,internal/notify,placement/machine}/**"]
           deny:
             - {pkg: github.com/gpurun/gpurun/internal/monitor, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/internal/report, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/internal/usage, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/placement/machine, desc: it is on floor 2}
+            - {pkg: github.com/gpurun/gpurun/internal/notify, desc: it is on floor 2}
         floor-1:
           files: ["!$test", *top, *floor4, *floor3, *floor2, "!${config-path}/{supervisor,cleanup,internal/ledger,internal/driver,internal/policy}/*.go"]
           deny:

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpurun/gpurun/internal/cli"
 	"github.com/gpurun/gpurun/internal/driver"
+	"github.com/gpurun/gpurun/internal/notify"
 	_ "github.com/gpurun/gpurun/internal/sys/headstart"
 	"github.com/gpurun/gpurun/internal/sys/spawn"
 	"github.com/gpurun/gpurun/supervisor"
@@ -16,7 +17,7 @@ import (
 var version, commit = "devel", ""
 
 func main() {
-	if driver.RunProbe() || supervisor.RunKeeper() {
+	if driver.RunProbe() || supervisor.RunKeeper() || notify.RunNotifier() {
 		return
 	}
 	status := cli.Run(cli.Build{Version: version, Commit: commit}, os.Args[1:])

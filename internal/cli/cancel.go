@@ -6,6 +6,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpurun/gpurun/internal/jobs"
 	"github.com/gpurun/gpurun/internal/ledger"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/ui/text"
@@ -16,14 +17,15 @@ func cancelCommand() *command {
 	return &command{
 		Command: cli.Command{
 			Name:      "cancel",
-			ArgsUsage: "ID... | --queued | --all",
+			ArgsUsage: "JOB... | --queued | --all",
 			Usage:     "end your queued or running jobs",
 			Description: `End your own jobs, the queued ones first, and return when they are gone. A
-running job is ended as by SIGTERM. 'gpurun status' shows the IDs; the start of
-one is enough.
+running job is ended as by SIGTERM.
 
+` + aboutJOB + `
 Examples:
   gpurun cancel 3fa85f64
+  gpurun cancel 'lr-*'
   gpurun cancel --queued
 `,
 			Flags: flags(
@@ -31,8 +33,9 @@ Examples:
 				&option{Name: "all", Value: toggle(&o.all), Usage: "all of your jobs"},
 			),
 		},
-		reserved: true,
-		run:      o.run,
+		reserved:  true,
+		takesJobs: true,
+		run:       o.run,
 	}
 }
 
@@ -41,7 +44,7 @@ type cancelOptions struct{ queued, all bool }
 func (o *cancelOptions) run(in *invocation) (exit, error) {
 	byID, byKind := len(in.args) > 0, o.queued || o.all
 	if byID == byKind {
-		in.fail(errors.New("name the jobs to cancel: either IDs, or --queued, or --all"))
+		in.fail(errors.New("name the jobs to cancel: either JOB..., or --queued, or --all"))
 	}
 	if err := in.usageError(); err != nil {
 		return 0, err
@@ -51,16 +54,19 @@ func (o *cancelOptions) run(in *invocation) (exit, error) {
 	if err != nil {
 		return 0, err
 	}
-	jobs, err := o.jobs(state, in.args)
+	entries, err := o.entries(state, in.args)
 	if err != nil {
 		return 0, report.Failure{Err: err, Hint: "'gpurun status' shows the jobs; nothing was cancelled", Status: exitError}
 	}
-	if len(jobs) == 0 {
+	if len(entries) == 0 {
 		in.log.Info("cancelled", "you have no such job")
 		return exitOK, nil
 	}
 
-	cancelled, err := book.Cancel(jobs)
+	cancelled, err := book.Cancel(entries)
+	if err == nil {
+		jobs.AwaitStored(entries)
+	}
 	if cancelled.Queued > 0 {
 		in.log.Info("cancelled", "cancelled "+text.Count(cancelled.Queued, "queued job", "queued jobs"))
 	}
@@ -73,20 +79,13 @@ func (o *cancelOptions) run(in *invocation) (exit, error) {
 	return exitOK, err
 }
 
-// jobs returns those that the command line names.
-func (o *cancelOptions) jobs(state ledger.State, ids []string) (jobs []ledger.Entry, err error) {
+// entries returns the jobs that the command line names.
+func (o *cancelOptions) entries(state ledger.State, words []string) ([]ledger.Entry, error) {
 	switch {
 	case o.all:
 		return ledger.Own(slices.Concat(state.Queue, state.Jobs)), nil
 	case o.queued:
 		return ledger.Own(state.Queue), nil
 	}
-	for _, id := range ids {
-		job, err := state.Find(id)
-		if err != nil {
-			return nil, err
-		}
-		jobs = append(jobs, job)
-	}
-	return jobs, nil
+	return jobs.InLedger(state, words)
 }

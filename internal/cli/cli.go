@@ -26,6 +26,8 @@ type command struct {
 	wraps bool
 	// operands are the words, apart from options, that a shell may complete.
 	operands []string
+	// takesJobs means that it may complete the names of jobs too.
+	takesJobs bool
 	// reserved means that the name is ours even if PATH has a program of that
 	// name. No new subcommand may set it: `gpurun NAME` runs that program today.
 	reserved bool
@@ -39,6 +41,9 @@ func subcommands() []*command {
 		cancelCommand(),
 		cleanCommand(),
 		historyCommand(),
+		logsCommand(),
+		awaitCommand(),
+		requeueCommand(),
 		doctorCommand(),
 		slurmCommand(),
 		completionCommand(),

@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpurun/gpurun/internal/jobs"
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // The scripts are ours, since those of urfave/cli cannot go on to complete the
@@ -37,6 +40,9 @@ Examples:
 }
 
 func runCompletion(in *invocation) (exit, error) {
+	if slices.Equal(in.args, []string{"jobs"}) {
+		return printJobWords()
+	}
 	if len(in.args) != 1 || !slices.Contains(in.command.operands, in.args[0]) {
 		in.fail(errors.New("name a shell: bash, zsh or fish"))
 	}
@@ -53,9 +59,29 @@ func runCompletion(in *invocation) (exit, error) {
 		"@OPTIONS@", strings.Join(completedWords(root), " "),
 		"@VALUED@", strings.Join(valuedOptions(root), " "),
 		"@SUBCOMMANDS@", strings.Join(subcommandNames(), " "),
+		"@TAKE_JOBS@", strings.Join(jobTakers(), " "),
 		"@CASES@", strings.Join(completionCases(shell, root), "\n\t"),
 	).WriteString(os.Stdout, string(script))
 	return exitOK, err
+}
+
+// printJobWords is what the scripts call to complete a JOB.
+func printJobWords() (exit, error) {
+	for _, word := range jobs.Words() {
+		fmt.Println(text.Safe(word))
+	}
+	return exitOK, nil
+}
+
+// jobTakers lists the subcommands and options that a JOB may follow.
+func jobTakers() []string {
+	words := []string{"--after"}
+	for _, c := range subcommands() {
+		if c.takesJobs {
+			words = append(words, c.Name)
+		}
+	}
+	return words
 }
 
 // completedWords lists a command's long options and its operands.

@@ -1,56 +1,58 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v2"
+	"golang.org/x/sys/unix"
 
+	"github.com/gpurun/gpurun/internal/jobs"
 	"github.com/gpurun/gpurun/internal/report/history"
-	"github.com/gpurun/gpurun/internal/sys/slowfs"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
-const (
-	// shownRuns is how many runs the table has by default.
-	shownRuns = 20
-	// historyPatience allows for 2,000 files on a slow NFS server.
-	historyPatience = time.Minute
-)
+// shownRuns is how many runs the table has by default.
+const shownRuns = 20
 
 func historyCommand() *command {
 	var o historyOptions
 	return &command{
 		Command: cli.Command{
 			Name:      "history",
-			ArgsUsage: "[options]",
-			Usage:     "list your past runs",
-			Description: `List your past runs, the newest last. The peak is sampled, and is the largest on
-any one GPU. GPURUN_HISTORY=off turns the history off.
+			ArgsUsage: "[options] [JOB...]",
+			Usage:     "list your past runs, or show one in full",
+			Description: `List your past runs, the newest last, or show some jobs in full. The peak is
+sampled, and is the largest on any one GPU. GPURUN_HISTORY=off turns the history
+off.
 
 Examples:
-  gpurun history
-  gpurun history --json | jq '.runs[] | select(.exit_code != 0)'
+  gpurun history --failed --since 1d
+  gpurun history lr-0.1
+  gpurun history --json | jq '.runs[] | select(.ended_by == "lost")'
 `,
 			Flags: flags(
+				&option{Name: "failed", Value: toggle(&o.failed), Usage: "only the runs that did not succeed"},
+				&option{Name: "since", Value: positiveDuration(&o.since), Usage: "only the runs that ended within this time"},
+				&option{Name: "last", Aliases: short("n"), Value: parsed("N|all", &o.last, parseRunCount), Usage: "how many runs", DefaultText: "20; with --json, --failed or --since, all"},
 				&option{Name: "json", Value: toggle(&o.json), Usage: "print JSON"},
-				&option{Name: "last", Aliases: short("n"), Value: parsed("N|all", &o.last, parseRunCount), Usage: "how many runs", DefaultText: "20; with --json, all"},
 			),
 		},
-		reserved: true,
-		run:      o.run,
+		reserved:  true,
+		takesJobs: true,
+		run:       o.run,
 	}
 }
 
 type historyOptions struct {
-	json bool
-	last int // 0 for all
+	json, failed bool
+	since        time.Duration
+	last         int // 0 for all
 }
 
 func parseRunCount(written string) (int, error) {
@@ -64,25 +66,60 @@ func parseRunCount(written string) (int, error) {
 	return int(n), nil
 }
 
+func (o *historyOptions) filters() bool { return o.failed || o.since > 0 }
+
 func (o *historyOptions) run(in *invocation) (exit, error) {
-	in.refuseArguments()
+	selects := o.filters() || in.given("last")
+	if len(in.args) > 0 && selects {
+		in.fail(errors.New("--failed, --since and --last are for the list, and not for a JOB"))
+	}
 	if err := in.usageError(); err != nil {
 		return 0, err
 	}
-	last := o.last
-	if !in.given("last") && !o.json {
-		last = shownRuns
+	if len(in.args) > 0 {
+		return exitOK, o.showJobs(in.args)
 	}
-	runs, err := lastRuns(in.log, last)
+	if !selects && !o.json {
+		o.last = shownRuns
+	}
+	runs, err := o.pastRuns(in.log)
 	if err != nil {
 		return 0, err
 	}
-	if !o.json {
-		printRuns(runs)
-		return exitOK, nil
+	if o.json {
+		return exitOK, printRunsAsJSON(runs)
 	}
-	_, err = os.Stdout.Write(ui.JSON(historyDocument{Schema: 1, Runs: runs}, true))
+	_, err = fmt.Print(runs.Table(tableWidth()))
 	return exitOK, err
+}
+
+// tableWidth is 0 unless stdout is a terminal.
+func tableWidth() int {
+	if !ui.IsTerminal(unix.Stdout) {
+		return 0
+	}
+	columns, _ := ui.Size(unix.Stdout)
+	return max(columns, 80)
+}
+
+func (o *historyOptions) showJobs(words []string) error {
+	_, found, err := findJobs(words)
+	if err != nil {
+		return err
+	}
+	if o.json {
+		if live := found.Where(jobs.Job.Live); len(live) > 0 {
+			return fmt.Errorf("job %s has not ended; 'gpurun status --json' shows it", live[0].Title())
+		}
+		return printRunsAsJSON(found)
+	}
+	for i, j := range found {
+		if i > 0 {
+			fmt.Println()
+		}
+		fmt.Print(jobs.Detail(j))
+	}
+	return nil
 }
 
 // historyDocument is what --json prints.
@@ -91,61 +128,46 @@ type historyDocument struct {
 	Runs   []history.Run `json:"runs"`
 }
 
-// lastRuns gives an empty list and never nil, which JSON would show as null.
-func lastRuns(log *ui.Log, n int) ([]history.Run, error) {
+func printRunsAsJSON(runs jobs.List) error {
+	// A list is never null.
+	_, err := os.Stdout.Write(ui.JSON(historyDocument{Schema: 1, Runs: append(jobs.List{}, runs...)}, true))
+	return err
+}
+
+func (o *historyOptions) pastRuns(log *ui.Log) (jobs.List, error) {
 	store, err := history.Default()
 	if errors.Is(err, history.ErrOff) {
 		log.Info("history", err.Error())
-		return []history.Run{}, nil
+		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	damaged := 0
-	runs, err := slowfs.Within(context.Background(), historyPatience, func() (runs []history.Run, err error) {
-		runs, damaged, err = store.Last(n)
-		return runs, err
-	})
+	toRead := o.last
+	if o.filters() {
+		toRead = 0
+	}
+	runs, damaged, err := jobs.Ended(store, toRead)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the history: %w", err)
+		return nil, err
 	}
 	if damaged > 0 {
 		log.Warn("history", fmt.Sprintf("skipped %s in %s", text.Count(damaged, "damaged record", "damaged records"), store.Dir))
 	}
-	if len(runs) == 0 {
+	runs = slices.DeleteFunc(runs, o.leavesOut)
+	switch {
+	case len(runs) == 0 && o.filters():
+		log.Info("history", "no such runs")
+	case len(runs) == 0:
 		log.Info("history", "no runs yet")
-		return []history.Run{}, nil
+	case o.last > 0:
+		runs = runs[max(0, len(runs)-o.last):]
 	}
 	return runs, nil
 }
 
-const runRow = "%-12s %-7s %7s %9s %4s %-10s %s"
-
-func printRuns(runs []history.Run) {
-	if len(runs) == 0 {
-		return
-	}
-	fmt.Printf(runRow+"\n", "STARTED", "GPU", "TIME", "PEAK", "EXIT", "MEMORY", "COMMAND")
-	width := screen().Width
-	for _, r := range runs {
-		fmt.Println(text.Cut(describeRun(r), width))
-	}
-}
-
-func describeRun(r history.Run) string {
-	var labels []string
-	for _, g := range r.GPUs {
-		labels = append(labels, g.Label)
-	}
-	peak, memory := "-", "-"
-	if bytes, known := history.Peak(r.GPUs); known {
-		peak = text.Bytes(bytes)
-	}
-	if r.Memory != nil {
-		memory = *r.Memory
-	}
-	started := r.Started.Local().Format("Jan 02 15:04")
-	gpus := text.Cut(strings.Join(labels, ","), 7)
-	lasted := text.Duration(time.Duration(r.Seconds * float64(time.Second)))
-	return fmt.Sprintf(runRow, started, gpus, lasted, peak, strconv.Itoa(r.ExitCode), memory, strings.Join(r.Command, " "))
+func (o *historyOptions) leavesOut(j jobs.Job) bool {
+	succeeded := o.failed && !j.Failed()
+	tooOld := o.since > 0 && time.Since(j.EndedAt()) > o.since
+	return succeeded || tooOld
 }

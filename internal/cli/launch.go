@@ -9,7 +9,9 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
+	"github.com/gpurun/gpurun/internal/detach"
 	"github.com/gpurun/gpurun/internal/launch"
+	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/sys/slurmjob"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/placement/machine"
@@ -23,6 +25,7 @@ func (o *launchOptions) command() *command {
 	c := &command{Command: cli.Command{Name: "gpurun"}, wraps: true, run: o.run}
 	c.addOptions(whichGPUs, o.gpuOptions())
 	c.addOptions(theJob, o.jobOptions())
+	c.addOptions(unattended, o.unattendedRows())
 	c.addOptions(messages, o.messageOptions())
 	return c
 }
@@ -36,17 +39,56 @@ func (o *launchOptions) run(in *invocation) (exit, error) {
 	request := o.request(in.commandLine)
 	o.configureLog(in)
 	in.log.Job = request.ID
-	launcher := launch.New(o.machine, in.log)
 
 	if err := in.usageError(); err != nil {
 		if !seemsToHaveJob(in.commandLine) {
 			failEval()
 		}
-		return launcher.Refuse(request, err).Status(), nil
+		return o.launcher(in.log).Refuse(request, err).Status(), nil
 	}
-	if len(request.Command) == 0 {
-		return printChoice(launcher, request), nil
+	switch {
+	case len(request.Command) == 0:
+		return printChoice(launch.New(o.machine, in.log), request), nil
+	case o.detach && detach.IsChild():
+		return o.runDetached(request, in.log)
+	case o.detach:
+		return o.printDetached(request, in.log)
 	}
+	var err error
+	request.After, err = o.dependencies()
+	if err != nil {
+		return o.launcher(in.log).Refuse(request, err).Status(), nil
+	}
+	return runJob(o.launcher(in.log), request), nil
+}
+
+// launcher returns one for a job.
+func (o *launchOptions) launcher(log *ui.Log) launch.Launcher {
+	launcher := launch.New(o.machine, log)
+	launcher.Notifier = &notify.Command{Line: o.notify, Log: log}
+	return launcher
+}
+
+// printDetached detaches the job, and prints its ID.
+func (o *launchOptions) printDetached(request launch.Request, log *ui.Log) (exit, error) {
+	id, err := o.startDetached()
+	if refused, said := errors.AsType[detach.Refused](err); said {
+		return refused.Status, nil
+	}
+	if err != nil {
+		return o.launcher(log).Refuse(request, err).Status(), nil
+	}
+	_, err = fmt.Println(id)
+	return exitOK, err
+}
+
+func (o *launchOptions) runDetached(request launch.Request, log *ui.Log) (exit, error) {
+	request, accept, err := resumeDetached(request, log)
+	if err != nil {
+		return 0, err
+	}
+	launcher := o.launcher(log)
+	launcher.Accept = accept
 	return runJob(launcher, request), nil
 }
 
@@ -70,6 +112,7 @@ func (o *launchOptions) request(line *commandLine) launch.Request {
 		r.WaitTimeout = launch.NoTimeout
 	}
 	r.Wait = r.Wait || r.WaitTimeout != launch.NoTimeout
+	r = o.implyWait(r, line)
 
 	if !line.given("gpus") {
 		r.Count = defaultCount()
@@ -94,7 +137,7 @@ func defaultCount() int {
 // meant for jobs, and are passed over.
 func withoutJob(r launch.Request, line *commandLine) launch.Request {
 	for _, o := range line.command.options() {
-		needsJob := o.Category == theJob || o.Name == "exclusive"
+		needsJob := o.Category == theJob || o.Category == unattended || o.Name == "exclusive"
 		if needsJob && line.given(o.Name) {
 			line.fail(fmt.Errorf("--%s needs a command to run", o.Name))
 		}

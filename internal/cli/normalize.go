@@ -100,8 +100,8 @@ func (n *normalizer) record(o *option, written string) {
 	if written == "" {
 		n.line.fail(fmt.Errorf("--%s has an empty value", o.Name))
 	}
-	if valueOf(o).repeats && n.line.given(o.Name) {
-		written = n.line.written[o.Name] + "," + written
+	if separator := valueOf(o).separator; separator != "" && n.line.given(o.Name) {
+		written = n.line.written[o.Name] + separator + written
 	}
 	n.line.written[o.Name] = written
 }

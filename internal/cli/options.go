@@ -13,9 +13,10 @@ import (
 
 // The headings of the help.
 const (
-	whichGPUs = "Which GPUs"
-	theJob    = "The job"
-	messages  = "Messages"
+	whichGPUs  = "Which GPUs"
+	theJob     = "The job"
+	unattended = "Unattended"
+	messages   = "Messages"
 )
 
 // launchOptions is what the options of a launch are stored in. To add one, give it
@@ -23,6 +24,7 @@ const (
 type launchOptions struct {
 	launch.Request
 	machine machine.Config
+	unattendedOptions
 
 	quiet, verbose, version bool
 	logFormat               string

@@ -17,6 +17,11 @@ func habits() []habit {
 		{"devices", "-g --gpu --device --gpu-id --gpu-ids --cuda-visible-devices"},
 		{"gpus", "-G --gres --gpus-per-node --gpus-per-task --num-gpus --ngpus"},
 		{"grace", "-k --kill-after --stop-timeout"},
+		{"name", "-J --job-name --label"},
+		{"after", "--dependency --depends-on"},
+		{"output", "-o --error --log --log-file"},
+		{"detach", "--background --daemon"},
+		{"notify", "--mail-user --mail-type"},
 		{"model", "-C --constraint --gpu-type"},
 	}
 }

@@ -20,8 +20,8 @@ type value struct {
 	implied string
 	// choices are offered by the completions.
 	choices []string
-	// repeats means that the option may be given again, to add to a list.
-	repeats bool
+	// separator, if set, joins the values of an option that is given again.
+	separator string
 	// store replaces the variable's value.
 	store func(written string) error
 
@@ -100,8 +100,10 @@ func (v *value) optional(implied string) *value {
 }
 
 // repeatable lets the option be given again. Its values are joined by commas.
-func (v *value) repeatable() *value {
-	v.repeats = true
+func (v *value) repeatable() *value { return v.repeatableBy(",") }
+
+func (v *value) repeatableBy(separator string) *value {
+	v.separator = separator
 	return v
 }
 

@@ -14,26 +14,37 @@ import (
 )
 
 // acquire gets a job its lease. It returns the request with its size settled.
-func (l Launcher) acquire(ctx context.Context, r Request, keeper *keeper, past History) (Request, Lease, error) {
+func (l Launcher) acquire(ctx context.Context, r Request, p parts) (Request, Lease, error) {
+	if err := l.awaitDependencies(ctx, r, p); err != nil {
+		return r, Lease{}, err
+	}
 	if r.LearnSize {
 		var err error
-		r.GPUs, err = l.learnSize(ctx, r.GPUs, past)
+		r.GPUs, err = l.learnSize(ctx, r.GPUs, p.journal.history)
 		if err != nil {
 			lease, err := l.withoutGPUs(ctx, r, err)
 			return r, lease, err
 		}
 	}
-	lease, err := l.reserve(ctx, r, keeper)
+	lease, err := l.reserve(ctx, r, p)
 	return r, lease, err
 }
 
 // reserve finds the GPUs, queueing if asked to.
-func (l Launcher) reserve(ctx context.Context, r Request, keeper *keeper) (Lease, error) {
-	arrived := l.Now()
-	line := &queueLine{log: l.Log, now: l.Now, id: r.ID, since: arrived}
-	request := r.reservation(arrived)
-	request.Root = keeper.id
-	request.Notify = func(e machine.Event) { l.hearReservation(ctx, e, keeper, line) }
+func (l Launcher) reserve(ctx context.Context, r Request, p parts) (Lease, error) {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	line := &queueLine{log: l.Log, now: l.Now, id: r.ID, since: r.Queued}
+	request := r.reservation()
+	request.Root = p.keeper.id
+	request.Notify = func(e machine.Event) {
+		if e.Kind == machine.Queued && !request.DryRun {
+			if err := p.journal.queued(ctx); err != nil {
+				fail(err)
+			}
+		}
+		l.hearReservation(ctx, e, p.keeper, line)
+	}
 
 	lease, err := l.Ledger.Reserve(ctx, request)
 	line.stop()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui"
@@ -33,8 +34,9 @@ type world struct {
 	// verify, if set, replaces the verdict "freed".
 	verify func(context.Context, cleanup.Check) cleanup.Verdict
 	// holds is the job's memory in each sample.
-	holds  int64
-	lesson history.Lesson
+	holds    int64
+	lesson   history.Lesson
+	oomKills int
 
 	signals chan syscall.Signal
 	// told gets the signals that reach the job.
@@ -46,12 +48,14 @@ type world struct {
 	request  machine.Request
 	command  supervisor.Command
 	recorded []history.Run
+	events   []notify.Event
 }
 
 func (w *world) launch(r Request) report.Outcome {
 	w.signals, w.told = make(chan syscall.Signal), make(chan syscall.Signal, 8)
 	return Launcher{
 		Driver: fakeDriver{w}, Ledger: fakeLedger{w}, Signals: w.signals, Now: time.Now, Log: &ui.Log{Out: &w.lines},
+		Notifier: fakeNotifier{w}, CountOOMKills: func() func() int { return func() int { return w.oomKills } },
 		NewJob:  func() (Job, error) { w.did("keeper"); return fakeJob{w}, nil },
 		History: func([]string) History { return fakeHistory{w} },
 	}.Run(r)
@@ -159,7 +163,15 @@ func (h fakeHistory) Learn(context.Context) (history.Lesson, error) {
 	return h.lesson, nil
 }
 
+func (fakeHistory) Track(context.Context, history.Run, process.ID) error { return nil }
+func (fakeHistory) Finish(context.Context, string) error                 { return nil }
+
 func (h fakeHistory) Add(_ context.Context, r history.Run) error {
 	h.recorded = append(h.recorded, r)
 	return nil
 }
+
+type fakeNotifier struct{ *world }
+
+func (n fakeNotifier) Send(e notify.Event, _ func() []byte) { n.events = append(n.events, e) }
+func (fakeNotifier) Wait(context.Context)                   {}

@@ -3,69 +3,71 @@ package launch
 
 import (
 	"context"
-	"errors"
 
+	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/report"
-	"github.com/gpurun/gpurun/internal/report/history"
 )
 
 // Run launches a job, and tells of its outcome in every form that was asked for.
 func (l Launcher) Run(r Request) report.Outcome {
-	signals := watchSignals(l.Signals)
-	defer signals.stop()
-	past := l.History(r.Command)
-	keeper := &keeper{start: l.NewJob}
-
-	outcome := report.Outcome{ID: r.ID, Err: r.Report.Prepare(signals.beforeJob())}
-	if outcome.Err == nil {
-		outcome = l.live(r, keeper, past, signals)
-	} else if !signals.askedToEnd() {
-		r.Report = "" // it has failed once, and that is being said
+	r.Queued = l.Now()
+	p := parts{signals: watchSignals(l.Signals), keeper: &keeper{start: l.NewJob}, journal: l.newJournal(r)}
+	defer p.signals.stop()
+	if err := r.Report.Prepare(p.signals.beforeJob()); err != nil {
+		return l.refuseReport(r, p.signals, err)
 	}
-	outcome.Say(l.Log)
-	l.remember(outcome, past)
 
-	ctx := signals.afterOutcome(outcome)
+	outcome, release := l.live(r, p)
+	storeErr := p.journal.store(outcome)
+	release()
+	outcome.Say(l.Log)
+
+	ctx := p.signals.afterOutcome(outcome)
 	l.writeReport(ctx, r, outcome)
-	keeper.close()
+	p.journal.close(ctx, outcome, storeErr)
+	p.keeper.close()
 	l.Driver.Close()
+	l.Notifier.Wait(ctx)
 	l.Log.AwaitTerminal(ctx)
 	return outcome
 }
 
-// live is the life of a job.
-func (l Launcher) live(r Request, keeper *keeper, past History, signals *signals) report.Outcome {
-	arrived := l.Now()
-	r, lease, err := l.acquire(signals.beforeJob(), r, keeper, past)
-	if err != nil {
-		return report.Outcome{ID: r.ID, Err: err}
-	}
-	defer lease.Release()
+// parts are what one launch has for itself.
+type parts struct {
+	signals *signals
+	keeper  *keeper
+	journal *journal
+}
 
-	start := report.Start{Choice: lease.Choice, Waited: l.Now().Sub(arrived)}
-	l.sayStart(r, lease.Grant, start)
-	ended, err := l.run(r, lease, keeper, signals)
+// live is the life of a job, up to the release of its GPUs.
+func (l Launcher) live(r Request, p parts) (outcome report.Outcome, release func()) {
+	r, lease, err := l.acquire(p.signals.beforeJob(), r, p)
 	if err != nil {
-		return report.Outcome{ID: r.ID, Err: err, Start: &start}
+		return report.Outcome{Job: r.Job, Err: err}, func() {}
 	}
 
-	verdict := l.verify(signals.afterJob(), r, lease.Grant, ended)
-	lease.Release(ids(ended.Survivors)...)
-	run := ended.summary(r, verdict, l.Log.Quiet)
-	return report.Outcome{ID: r.ID, Err: ended.Err, Start: &start, Run: &run}
+	start := report.Start{Choice: lease.Choice, Waited: l.Now().Sub(r.Queued)}
+	ended, err := l.run(r, lease, start, p)
+	if err != nil {
+		return report.Outcome{Job: r.Job, Err: err, Start: &start}, func() { lease.Release() }
+	}
+
+	verdict := l.verify(p.signals.afterJob(), r, lease.Grant, ended)
+	run := l.summary(r, ended, verdict)
+	return report.Outcome{Job: r.Job, Err: ended.Err, Start: &start, Run: &run}, func() { lease.Release(ids(ended.Survivors)...) }
 }
 
 // Choose is a launch with no job. It returns the CUDA variables, as NAME=value.
 func (l Launcher) Choose(r Request) ([]string, error) {
-	signals := watchSignals(l.Signals)
-	defer signals.stop()
+	r.Queued = l.Now()
+	p := parts{signals: watchSignals(l.Signals), keeper: &keeper{}}
+	defer p.signals.stop()
 	defer l.Driver.Close()
-	arrived := l.Now()
-	lease, err := l.reserve(signals.beforeJob(), r, &keeper{})
+	lease, err := l.reserve(p.signals.beforeJob(), r, p)
 	if err != nil {
 		return nil, err
 	}
-	l.sayStart(r, lease.Grant, report.Start{Choice: lease.Choice, Waited: l.Now().Sub(arrived)})
+	l.sayStart(r, lease.Grant, report.Start{Choice: lease.Choice, Waited: l.Now().Sub(r.Queued)})
 	return lease.CUDAVariables(r.Naming), nil
 }
 
@@ -73,25 +75,29 @@ func (l Launcher) Choose(r Request) ([]string, error) {
 func (l Launcher) Refuse(r Request, err error) report.Outcome {
 	signals := watchSignals(l.Signals)
 	defer signals.stop()
-	outcome := report.Outcome{ID: r.ID, Err: err}
+	return l.refuse(r, signals, err)
+}
+
+func (l Launcher) refuse(r Request, signals *signals, err error) report.Outcome {
+	outcome := report.Outcome{Job: r.Job, Err: err}
 	outcome.Say(l.Log)
-	l.writeReport(signals.afterOutcome(outcome), r, outcome)
+	ctx := signals.afterOutcome(outcome)
+	l.writeReport(ctx, r, outcome)
+	l.Notifier.Send(notify.End, outcome.JSON)
+	l.Notifier.Wait(ctx)
 	return outcome
+}
+
+// refuseReport tries the report again only if it was a signal that got in its way.
+func (l Launcher) refuseReport(r Request, signals *signals, err error) report.Outcome {
+	if !signals.askedToEnd() {
+		r.Report = ""
+	}
+	return l.refuse(r, signals, err)
 }
 
 func (l Launcher) writeReport(ctx context.Context, r Request, o report.Outcome) {
 	if err := r.Report.Write(ctx, o); err != nil {
 		l.Log.Warn("report", err.Error(), o.Values()...)
-	}
-}
-
-// remember adds a job that has run to the history. That never fails the job.
-func (l Launcher) remember(o report.Outcome, past History) {
-	if o.Run == nil {
-		return
-	}
-	err := past.Add(context.Background(), o.Entry())
-	if err != nil && !errors.Is(err, history.ErrOff) {
-		l.Log.Debug("history", "this run is not in the history: "+err.Error(), o.Values()...)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui/text"
@@ -31,7 +33,7 @@ var trainer = []supervisor.Process{{ID: process.ID{PID: 812}, Name: "python"}}
 
 func request() Request {
 	return Request{
-		ID: "abc", Command: []string{"train"},
+		Job: report.Job{ID: "abc"}, Command: []string{"train"},
 		GPUs:  GPUs{Count: 1, WaitTimeout: NoTimeout, Naming: machine.Auto},
 		Terms: Terms{Grace: time.Second, VerifyTimeout: time.Minute, WarmUp: DefaultWarmUp},
 	}
@@ -90,6 +92,9 @@ func TestEachWayThatALaunchEnds(t *testing.T) {
 		"failure on a full card": {
 			func(w *world, _ *Request) { w.job, w.holds = endsAs(supervisor.Result{Status: exit(1)}), 23*text.GiB },
 			1, report.Itself, wholeLife, "only 1 GiB free on GPU 0: 23 GiB was its own"},
+		"out of the host's memory": {
+			func(w *world, _ *Request) { w.job, w.oomKills = endsAs(supervisor.Result{Status: 9}), 1 },
+			137, report.Itself, wholeLife, "out-of-memory killer ended the job"},
 		"time limit": {
 			func(w *world, _ *Request) { w.job = endsAs(supervisor.Result{Cause: supervisor.TimedOut}) },
 			124, report.TimeLimit, wholeLife, "exit 0 after"},
@@ -100,7 +105,7 @@ func TestEachWayThatALaunchEnds(t *testing.T) {
 			func(w *world, _ *Request) {
 				w.job = func(w *world) supervisor.Result { w.signals <- machine.CancelSignal; return obeys(w) }
 			},
-			143, report.Request, wholeLife, "killed by SIGTERM"},
+			143, report.Cancel, wholeLife, "killed by SIGTERM"},
 		"third Ctrl-C after the top process succeeded": {
 			func(w *world, _ *Request) {
 				w.job = endsAs(supervisor.Result{Cause: supervisor.Killed, KilledHolders: trainer})
@@ -207,7 +212,10 @@ func TestEachWayThatALaunchEnds(t *testing.T) {
 				if !regexp.MustCompile(c.says).MatchString(w.lines.String()) {
 					t.Errorf("want %q in:\n%s", c.says, w.lines.String())
 				}
-				if ran := c.endedBy != ""; ran != (len(w.recorded) == 1) {
+				if ends := slices.Index(w.events, notify.End); ends != len(w.events)-1 || ends < 0 {
+					t.Errorf("notified of %v", w.events)
+				}
+				if started := strings.Contains(c.steps, "start"); started != (len(w.recorded) == 1) {
 					t.Errorf("%d runs are in the history", len(w.recorded))
 				}
 			})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpurun/gpurun/cleanup"
 	"github.com/gpurun/gpurun/internal/monitor"
+	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/placement"
@@ -24,6 +25,14 @@ type Launcher struct {
 	NewJob func() (Job, error)
 	// History opens the past runs of a command.
 	History func(command []string) History
+	// Gate returns what holds a job back until others have succeeded.
+	Gate func(after []history.Dependency) (Gate, error)
+	// Notifier runs the command of --notify.
+	Notifier Notifier
+	// Accept, if set, tells whoever detached the job that it has its place.
+	Accept func() error
+	// CountOOMKills begins to count the kernel's out-of-memory kills.
+	CountOOMKills func() (since func() int)
 	// Signals are those that ask the launch to end.
 	Signals <-chan syscall.Signal
 	Now     func() time.Time
@@ -73,5 +82,19 @@ type Job interface {
 // A History is the past runs of one command, as *history.Recorder has them.
 type History interface {
 	Learn(context.Context) (history.Lesson, error)
+	Track(ctx context.Context, soFar history.Run, keeper process.ID) error
 	Add(context.Context, history.Run) error
+	Finish(ctx context.Context, id string) error
+}
+
+// A Notifier tells of a job's events, as *notify.Command does.
+type Notifier interface {
+	Send(event notify.Event, report func() []byte)
+	Wait(context.Context)
+}
+
+// A Gate holds a job back, as jobs.Gate does. Its errors say that another job failed.
+type Gate interface {
+	Pending(context.Context) (ids []string, err error)
+	Wait(context.Context) error
 }

@@ -17,7 +17,7 @@ const NoTimeout time.Duration = -1
 
 // A Request is a launch as the user asked for it.
 type Request struct {
-	ID string
+	report.Job
 	// Command is empty for a launch that only chooses. Path is its program.
 	Command []string
 	Path    string
@@ -59,7 +59,7 @@ func (g GPUs) wantsIdle() bool {
 }
 
 // reservation is what to ask of the machine.
-func (r Request) reservation(arrived time.Time) machine.Request {
+func (r Request) reservation() machine.Request {
 	m := machine.Request{
 		ID: r.ID, Filter: r.Filter, Count: r.Count, Need: placement.Size{Bytes: defaultNeed},
 		Exclusive: r.wantsIdle(), AmongSiblings: r.wantsIdle() && !r.Exclusive,
@@ -72,7 +72,7 @@ func (r Request) reservation(arrived time.Time) machine.Request {
 		m.Reserve = m.Need != placement.Size{}
 	}
 	if r.Wait && r.WaitTimeout != NoTimeout {
-		m.Deadline = arrived.Add(r.WaitTimeout)
+		m.Deadline = r.Queued.Add(r.WaitTimeout)
 	}
 	return m
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/gpurun/gpurun/cleanup"
 	"github.com/gpurun/gpurun/internal/monitor"
+	"github.com/gpurun/gpurun/internal/notify"
+	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
@@ -23,16 +25,24 @@ type endedJob struct {
 	began time.Time
 	// ranFor is until it began to end, and lasted until it had.
 	ranFor, lasted time.Duration
+	cancelled      bool
+	// oomKills counts what the kernel has killed for lack of memory since the start.
+	oomKills func() int
 	// explainFailure gives the notes for a job that failed.
 	explainFailure func(after placement.Snapshot) []monitor.Note
 }
 
 // run starts the job, and watches it to its end. The error means that it never ran.
-func (l Launcher) run(r Request, lease Lease, keeper *keeper, signals *signals) (endedJob, error) {
-	job, err := keeper.get()
+func (l Launcher) run(r Request, lease Lease, start report.Start, p parts) (endedJob, error) {
+	job, err := p.keeper.get()
 	if err != nil {
 		return endedJob{}, err
 	}
+	if err := p.journal.starting(p.signals.beforeJob(), start, job.Keeper()); err != nil {
+		return endedJob{}, err
+	}
+	l.sayStart(r, lease.Grant, start)
+	oomKills := l.CountOOMKills()
 	var endingSince time.Time
 	var watching *monitor.Monitor
 	command := r.command(lease)
@@ -44,16 +54,18 @@ func (l Launcher) run(r Request, lease Lease, keeper *keeper, signals *signals) 
 		}
 		l.announce(e, r, lease.Grant)
 	}
-	if err := signals.startJob(job, command); err != nil {
+	if err := p.signals.startJob(job, command); err != nil {
 		return endedJob{}, err
 	}
 	lease.OnRenew(func(f *os.File) { _ = job.Hold(f) })
+	p.journal.tell(notify.Start, report.Outcome{Job: r.Job, Start: &start})
 
 	began := l.Now()
 	watching = monitor.Start(l.monitoring(r, lease, job))
 	result := job.Wait()
 	ended := endedJob{Result: result, top: job.PID(), began: began, lasted: l.Now().Sub(began), explainFailure: watching.ExplainFailure}
 	ended.Findings = watching.Stop()
+	ended.cancelled, ended.oomKills = p.signals.wasCancelled(), oomKills
 	if endingSince.IsZero() {
 		endingSince = l.Now()
 		lease.Ending(endingSince.Add(r.VerifyTimeout))

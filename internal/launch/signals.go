@@ -31,12 +31,13 @@ const (
 type signals struct {
 	done chan struct{}
 
-	mu       sync.Mutex
-	phase    phase
-	ctx      context.Context
-	cancel   context.CancelCauseFunc
-	job      Job
-	received bool
+	mu        sync.Mutex
+	phase     phase
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	job       Job
+	received  bool
+	cancelled bool
 }
 
 func watchSignals(source <-chan syscall.Signal) *signals {
@@ -72,6 +73,7 @@ func (s *signals) handle(received syscall.Signal) {
 		s.cancel(notStarted(received))
 	case running:
 		if received == machine.CancelSignal {
+			s.cancelled = true
 			s.job.Terminate()
 		} else {
 			s.job.Signal(received)
@@ -87,9 +89,9 @@ func (s *signals) handle(received syscall.Signal) {
 
 func notStarted(received syscall.Signal) error {
 	if received == machine.CancelSignal {
-		return report.Failure{Err: errors.New("cancelled; the job was not started"), Status: report.NoRoom}
+		return report.Failure{Err: errors.New("cancelled; the job was not started"), Status: report.NoRoom, EndedBy: report.Cancel}
 	}
-	return report.Failure{Err: errors.New("interrupted; the job was not started"), Status: report.Status(received)}
+	return report.Failure{Err: errors.New("interrupted; the job was not started"), Status: report.Status(received), EndedBy: report.Request}
 }
 
 func (s *signals) cancelSoon() {
@@ -101,6 +103,13 @@ func (s *signals) askedToEnd() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.received
+}
+
+// wasCancelled reports whether `gpurun cancel` reached the running job.
+func (s *signals) wasCancelled() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.cancelled
 }
 
 // beforeJob returns the context that any signal cancels, with the launch's error.

@@ -6,7 +6,9 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/monitor"
 	"github.com/gpurun/gpurun/internal/report"
+	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/supervisor"
 )
 
@@ -14,13 +16,15 @@ import (
 const moments = 5 * time.Second
 
 // summary is the job's part of the outcome.
-func (job endedJob) summary(r Request, verdict cleanup.Verdict, quiet bool) report.Run {
+func (l Launcher) summary(r Request, job endedJob, verdict cleanup.Verdict) report.Run {
 	run := report.Run{
 		Began: job.began, Lasted: job.lasted, Result: job.Result, EndedBy: job.endedBy(),
-		Verdict: verdict, Peaks: job.Peaks, Notes: job.Notes, Hint: job.hint(r, quiet),
+		Verdict: verdict, Peaks: job.Peaks, Notes: job.Notes, Series: job.Series, Hint: job.hint(r, l.Log.Quiet),
 	}
 	if job.failedByItself() {
-		run.Notes = slices.Concat(run.Notes, job.explainFailure(verdict.After))
+		notes := slices.Concat(job.explainFailure(verdict.After), job.oomNote())
+		monitor.Say(l.Log, notes)
+		run.Notes = slices.Concat(run.Notes, notes)
 	}
 	return run
 }
@@ -34,6 +38,9 @@ func (job endedJob) endedBy() report.EndedBy {
 	}
 	switch job.Cause {
 	case supervisor.Terminated:
+		if job.cancelled {
+			return report.Cancel
+		}
 		return report.Request
 	case supervisor.TimedOut:
 		return report.TimeLimit
@@ -46,6 +53,20 @@ func (job endedJob) endedBy() report.EndedBy {
 func (job endedJob) failedByItself() bool {
 	brokenPipe := report.Code(job.Status) == 128+int(syscall.SIGPIPE)
 	return job.endedBy() == report.Itself && job.Status != report.OK && !brokenPipe && !endedByUser(job.Status)
+}
+
+// oomNote is for a job that failed. Its cgroup may hold more than the job, so only a
+// death by SIGKILL is put down to the killer outright.
+func (job endedJob) oomNote() []monitor.Note {
+	kills := job.oomKills()
+	if kills == 0 {
+		return nil
+	}
+	line := "the kernel's out-of-memory killer ended the job"
+	if report.Code(job.Status) != 128+int(syscall.SIGKILL) {
+		line = "the kernel's out-of-memory killer ended " + text.Count(kills, "process", "processes") + " in the job's cgroup while it ran"
+	}
+	return []monitor.Note{{Kind: monitor.OOM, Text: line + "; the host's memory ran out, not the GPU's: try fewer data loaders, or less caching"}}
 }
 
 // endedByUser also accepts the exit code by which a shell reports such a signal.

@@ -9,7 +9,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/jobs"
+	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/sys/cgroup"
 	"github.com/gpurun/gpurun/internal/sys/spawn"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/placement/machine"
@@ -26,14 +29,22 @@ func New(config machine.Config, log *ui.Log) Launcher {
 	runtime.GOMAXPROCS(1)
 	m := machine.Open(config)
 	return Launcher{
-		Driver:  m,
-		Ledger:  machineLedger{m},
-		NewJob:  newJob,
-		History: func(command []string) History { return history.NewRecorder(command) },
-		Signals: endingSignals(),
-		Now:     time.Now,
-		Log:     log,
+		Driver:        m,
+		Ledger:        machineLedger{m},
+		NewJob:        newJob,
+		History:       func(command []string) History { return history.NewRecorder(command) },
+		Gate:          newGate,
+		Notifier:      &notify.Command{},
+		CountOOMKills: func() func() int { return cgroup.CountOOMKills().Since },
+		Signals:       endingSignals(),
+		Now:           time.Now,
+		Log:           log,
 	}
+}
+
+func newGate(after []history.Dependency) (Gate, error) {
+	store, err := history.Default()
+	return jobs.Gate{Store: store, After: after}, err
 }
 
 type machineLedger struct{ *machine.Machine }

@@ -17,9 +17,7 @@ func (m *Monitor) ExplainFailure(after placement.Snapshot) []Note {
 		if fullest.gpu.Free > fullest.gpu.Total/10 {
 			continue
 		}
-		found := []Note{{Crowded, crowded(fullest, m.othersOn(fullest.gpu))}}
-		m.say(found)
-		return found
+		return []Note{{Crowded, crowded(fullest, m.othersOn(fullest.gpu))}}
 	}
 	return nil
 }

@@ -86,8 +86,9 @@ type Monitor struct {
 // Findings are what the samples showed.
 type Findings struct {
 	// Peaks has a size, or placement.Unknown, for each GPU that the job was given.
-	Peaks []int64
-	Notes []Note
+	Peaks  []int64
+	Notes  []Note
+	Series []Point
 	// Touched are the GPUs that the job was given or was seen on.
 	Touched []string
 	// Processes were the job's, and Neighbours are PIDs of others that were listed.
@@ -128,7 +129,7 @@ func (m *Monitor) Stop() Findings {
 	m.cancel()
 	<-m.done
 	f := Findings{
-		Peaks: m.watcher.peaks(), Notes: m.watcher.notes, Touched: m.watcher.touched,
+		Peaks: m.watcher.peaks(), Notes: m.watcher.notes, Series: m.watcher.series.points(), Touched: m.watcher.touched,
 		Processes: slices.Clone(m.members), Last: m.last, OverLimit: m.overLimit, EndedIdle: m.idle.ended,
 	}
 	for pid, l := range m.listed {
@@ -209,8 +210,4 @@ func (m *Monitor) sample(ctx context.Context) {
 	m.followIdleness(s)
 }
 
-func (m *Monitor) say(notes []Note) {
-	for _, n := range notes {
-		m.Log.Warn(string(n.Kind), "note: "+n.Text, ui.Field("kind", n.Kind), ui.Field("text", n.Text))
-	}
-}
+func (m *Monitor) say(notes []Note) { Say(m.Log, notes) }

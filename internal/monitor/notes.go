@@ -1,6 +1,10 @@
 package monitor
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gpurun/gpurun/internal/ui"
+)
 
 // A Kind is a subject on which a run gets at most one note.
 type Kind string
@@ -13,6 +17,7 @@ const (
 	Crowded  Kind = "crowded"
 	Overrun  Kind = "overrun"
 	Intruder Kind = "intruder"
+	OOM      Kind = "oom"
 )
 
 // A Note is something that the job's owner should know, and what to do about it.
@@ -31,5 +36,12 @@ func (n notes) has(kind Kind) bool {
 func (n *notes) add(kind Kind, text string) {
 	if !n.has(kind) {
 		*n = append(*n, Note{kind, text})
+	}
+}
+
+// Say tells the user of some notes.
+func Say(log *ui.Log, notes []Note) {
+	for _, n := range notes {
+		log.Warn(string(n.Kind), "note: "+n.Text, ui.Field("kind", n.Kind), ui.Field("text", n.Text))
 	}
 }

@@ -23,6 +23,7 @@ type watcher struct {
 	touched []string
 	warmUp  time.Duration
 	gpus    []*track
+	series  timeline
 }
 
 // A track is the job's history on one of its GPUs.
@@ -77,6 +78,7 @@ func (w *watcher) observe(at time.Duration, s placement.Snapshot, owns func(plac
 			w.strayed(g, g.Processes[stray])
 		}
 	}
+	w.series.add(at, w.gpus)
 	return w.notes[said:]
 }
 

@@ -12,9 +12,13 @@ import (
 
 // A document is what --report writes. Fields may be added, but never changed.
 type document struct {
-	Schema    int            `json:"schema"`
-	ID        string         `json:"id"`
-	ExitCode  int            `json:"exit_code"`
+	Schema    int     `json:"schema"`
+	ID        string  `json:"id"`
+	Name      *string `json:"name"`
+	Log       *string `json:"log"`
+	Cancelled bool    `json:"cancelled"`
+	// ExitCode is nil in the report of a job that has not ended.
+	ExitCode  *int           `json:"exit_code"`
 	Signal    *string        `json:"signal"`
 	Error     *string        `json:"error"`
 	EndedBy   *EndedBy       `json:"ended_by"`
@@ -40,8 +44,13 @@ type namedProcess struct {
 func (o Outcome) JSON() []byte { return ui.JSON(o.document(), true) }
 
 func (o Outcome) document() document {
+	d := document{Schema: 1, ID: o.ID, Name: unlessEmpty(o.Name), Log: unlessEmpty(o.Log), Memory: o.memory(), GPUs: o.gpus()}
 	status := o.Status()
-	d := document{Schema: 1, ID: o.ID, ExitCode: Code(status), Memory: o.memory(), GPUs: o.gpus()}
+	var endedBy EndedBy
+	if o.isOver() {
+		d.ExitCode = new(Code(status))
+		endedBy, d.Cancelled = o.endedBy()
+	}
 	if status.Signaled() {
 		d.Signal = new(signalName(status.Signal()))
 	}
@@ -54,7 +63,7 @@ func (o Outcome) document() document {
 	var run Run
 	if o.Run != nil {
 		run = *o.Run
-		d.EndedBy = &run.EndedBy
+		d.EndedBy = &endedBy
 		d.Seconds = new(seconds(run.Lasted))
 	}
 	// A list is never null.
@@ -67,12 +76,35 @@ func (o Outcome) document() document {
 	return d
 }
 
-// Entry returns the history's record of a job that has run.
+// Entry returns the history's record of the job, as far as it has got.
 func (o Outcome) Entry() history.Run {
-	return history.Run{
-		ID: o.ID, Started: o.Run.Began, GPUs: o.gpus(), Seconds: seconds(o.Run.Lasted),
-		ExitCode: Code(o.Status()), Memory: o.memory(),
+	d := o.document()
+	run := history.Run{
+		ID: o.ID, Name: d.Name, Started: o.Queued, Queued: &o.Queued, Waited: d.Waited, Seconds: d.Seconds,
+		GPUs: d.GPUs, Memory: d.Memory, ExitCode: Code(o.Status()), Signal: d.Signal, Error: d.Error, Cancelled: d.Cancelled,
+		Notes: d.Notes, Log: d.Log, After: o.After, RequeueOf: o.RequeueOf,
 	}
+	if o.Start != nil {
+		run.Started = o.Queued.Add(o.Start.Waited)
+	}
+	if o.Run != nil {
+		run.Samples = o.Run.Series
+	}
+	if o.isOver() {
+		endedBy, _ := o.endedBy()
+		run.EndedBy, run.Ended = &endedBy, new(time.Now())
+	}
+	if o.isOver() && o.Run == nil {
+		run.Seconds = new(0.0)
+	}
+	return run
+}
+
+func unlessEmpty(s string) *string {
+	if s == "" {
+		return nil
+	}
+	return &s
 }
 
 // Values returns the fields of the start line, named as in the report.

@@ -3,18 +3,33 @@
 package report
 
 import (
+	"cmp"
 	"syscall"
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
 	"github.com/gpurun/gpurun/internal/monitor"
+	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/placement"
 	"github.com/gpurun/gpurun/supervisor"
 )
 
-// An Outcome is all that is known of a launch that is over.
+// A Job is what is known of a launch from its first moment.
+type Job struct {
+	ID, Name string
+	Queued   time.Time
+	// Log is the path of a detached job's output.
+	Log       string
+	After     []history.Dependency
+	RequeueOf string
+}
+
+// Detached reports whether the job runs apart from its caller.
+func (j Job) Detached() bool { return j.Log != "" }
+
+// An Outcome is all that is known of a launch. It is over once it has an Err or a Run.
 type Outcome struct {
-	ID string
+	Job
 	// Err is why gpurun refused or failed. A job may have run all the same.
 	Err error
 	// Start is nil unless the launch got as far as starting the job.
@@ -38,24 +53,46 @@ type Run struct {
 	EndedBy EndedBy
 	Verdict cleanup.Verdict
 	// Peaks has a size, or placement.Unknown, for each GPU of the Start.
-	Peaks []int64
-	Notes []monitor.Note
+	Peaks  []int64
+	Notes  []monitor.Note
+	Series []monitor.Point
 	// Hint is advice on how to run the job next time, if there is any.
 	Hint string
 }
 
 // EndedBy is why a job ended.
-type EndedBy string
+type EndedBy = history.EndedBy
 
 // The causes.
 const (
-	Itself      EndedBy = "itself"
+	Itself              = history.Itself
 	Request     EndedBy = "request"
 	TimeLimit   EndedBy = "time-limit"
 	MaxMemory   EndedBy = "max-memory"
 	IdleTimeout EndedBy = "idle-timeout"
 	Keyboard    EndedBy = "keyboard"
+	// Cancel is written as Request, with "cancelled" set.
+	Cancel EndedBy = "cancel"
+
+	// These are for a job that never started.
+	Refusal    EndedBy = "refusal"
+	Dependency EndedBy = "dependency"
 )
+
+func (o Outcome) isOver() bool { return o.Err != nil || o.Run != nil }
+
+// endedBy returns why a launch that is over ended.
+func (o Outcome) endedBy() (cause EndedBy, cancelled bool) {
+	if o.Run != nil {
+		cause = o.Run.EndedBy
+	} else {
+		cause = cmp.Or(FailureOf(o.Err).EndedBy, Refusal)
+	}
+	if cause == Cancel {
+		return Request, true
+	}
+	return cause, false
+}
 
 // Status returns how gpurun itself must end.
 func (o Outcome) Status() Status {

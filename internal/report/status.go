@@ -51,6 +51,8 @@ type Failure struct {
 	Details []string
 	Hint    string
 	Status  Status
+	// EndedBy is for a job that never started, and by default Refusal.
+	EndedBy EndedBy
 }
 
 func (f Failure) Error() string { return f.Err.Error() }

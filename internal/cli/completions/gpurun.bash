@@ -6,6 +6,16 @@ _gpurun_after() {
 	esac
 }
 
+# Names are any text, so they must not pass through compgen, which would expand them.
+_gpurun_jobs() {
+	local name quoted
+	[[ ' @TAKE_JOBS@ ' == *" $1 "* ]] || return 0
+	while IFS= read -r name; do
+		printf -v quoted %q "$name"
+		[[ $quoted == "${2#=}"* ]] && COMPREPLY+=("$quoted")
+	done < <(command gpurun completion jobs 2>/dev/null)
+}
+
 # A value follows -m, and also -xm, but not -m6G.
 _gpurun_valued() {
 	local valued=' @VALUED@ ' word=$1
@@ -66,10 +76,12 @@ _gpurun() {
 		[[ $current == = ]] && word=${COMP_WORDS[COMP_CWORD - 1]}
 		[[ ${COMP_WORDS[COMP_CWORD - 1]} == = ]] && word=${COMP_WORDS[COMP_CWORD - 2]}
 		_gpurun_after "$word"
-	elif [[ $option == --report ]]; then
+		_gpurun_jobs "$word" "$current"
+	elif [[ $option == --report || $option == --output ]]; then
 		compopt -o default
 	elif [[ $option ]]; then
 		_gpurun_after "$option"
+		_gpurun_jobs "$option" "$current"
 	elif ((i == COMP_CWORD)) && [[ $current == -* && ! $separated ]]; then
 		words_after='@OPTIONS@'
 	else

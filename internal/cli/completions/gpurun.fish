@@ -3,7 +3,10 @@
 function __gpurun_after --argument-names word current
 	switch $word
 	@CASES@
-	case '--report'; __fish_complete_path "$current"
+	case '--report' '--output'; __fish_complete_path "$current"
+	end
+	if contains -- $word @TAKE_JOBS@
+		command gpurun completion jobs 2>/dev/null
 	end
 end
 

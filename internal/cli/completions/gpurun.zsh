@@ -5,7 +5,10 @@ _gpurun_after() {
 	case $1 in
 	@CASES@
 	esac
-	if [[ $1 == --report ]]; then _files; else compadd -- ${=words_after}; fi
+	if [[ ' @TAKE_JOBS@ ' == *" $1 "* ]]; then
+		compadd -- ${(f)"$(command gpurun completion jobs 2>/dev/null)"}
+	fi
+	if [[ $1 == --report || $1 == --output ]]; then _files; else compadd -- ${=words_after}; fi
 }
 
 # A value follows -m, and also -xm, but not -m6G.

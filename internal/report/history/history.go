@@ -1,6 +1,8 @@
-// Package history keeps a user's past runs, one file each. A file appears whole,
-// by rename, and is never written again. That needs no lock and no atomic
-// append, so it is safe on NFS and beside any number of writers.
+// Package history keeps a user's jobs: the runs that have ended, the jobs that
+// are live, and the commands and logs of detached ones.
+//
+// Each has one file, which appears whole, by rename. That needs no lock and no
+// atomic append, so it is safe on NFS and beside any number of writers.
 package history
 
 import (
@@ -18,58 +20,28 @@ import (
 )
 
 const (
-	// version is the format of a run. A later one may add fields, but not change these.
+	// version is the format of each file. A later one may add fields, but not change these.
 	version = 1
 	// MaxRuns is how many runs are kept.
 	MaxRuns = 2000
-	// maxCommand bounds the bytes of a stored command line.
+	// maxCommand bounds the bytes of a run's command line.
 	maxCommand = 2048
-	maxFile    = 64 << 10
+	// maxAfter keeps a run within maxFile.
+	maxAfter = 1000
+	maxFile  = 64 << 10
 
 	timeLayout  = "20060102T150405.000000"
 	suffix      = ".json"
 	draftSuffix = ".draft"
 )
 
-// A Run is one job that was started.
-type Run struct {
-	Version  int       `json:"version"`
-	ID       string    `json:"id"`
-	Started  time.Time `json:"started"`
-	Host     string    `json:"host"`
-	Dir      string    `json:"directory"`
-	Command  []string  `json:"command"`
-	GPUs     []GPU     `json:"gpus"`
-	Seconds  float64   `json:"duration_seconds"`
-	ExitCode int       `json:"exit_code"`
-	Memory   *string   `json:"memory"`
-}
-
-// A GPU is a job's use of one GPU.
-type GPU struct {
-	Index    int    `json:"index"`
-	Label    string `json:"label"`
-	UUID     string `json:"uuid"`
-	Name     string `json:"name"`
-	Reserved int64  `json:"reserved_bytes"`
-	Peak     *int64 `json:"peak_bytes"`
-}
-
-// Peak returns the most that was seen on any one GPU.
-func Peak(gpus []GPU) (bytes int64, known bool) {
-	for _, g := range gpus {
-		if g.Peak != nil {
-			bytes, known = max(bytes, *g.Peak), true
-		}
-	}
-	return bytes, known
-}
-
-// A Store is the directory of runs.
+// A Store is the directory of runs. The other kinds of file have directories beside it.
 type Store struct{ Dir string }
 
 // ErrOff means that GPURUN_HISTORY turns the history off.
 var ErrOff = errors.New("the history is turned off by GPURUN_HISTORY")
+
+var errDamaged = errors.New("its file is damaged")
 
 // Default returns the user's store.
 func Default() (Store, error) {
@@ -86,20 +58,27 @@ func Default() (Store, error) {
 	return Store{filepath.Join(base, "gpurun", "history")}, nil
 }
 
+func (s Store) beside(name string) string { return filepath.Join(filepath.Dir(s.Dir), name) }
+
 // Add stores a run. Its name is TIME-ID-COMMAND-SCRIPT.json, so that sorting and
 // matching need open no file.
 func (s Store) Add(r Run, k Key) error {
-	r.Version, r.Command = version, shorten(r.Command)
-	content, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	name := filepath.Join(s.Dir, fmt.Sprintf("%s-%s-%s-%s", time.Now().UTC().Format(timeLayout), r.ID, k.command, k.script))
-	return slowfs.Write(append(slowfs.MkdirAll(s.Dir, 0o700),
-		slowfs.Create(name+draftSuffix, append(content, '\n'), 0o600),
-		slowfs.Rename(name+draftSuffix, name+suffix),
-		slowfs.Tidy(name+draftSuffix),
-	)...)
+	name := fmt.Sprintf("%s-%s-%s-%s%s", time.Now().UTC().Format(timeLayout), r.ID, k.Command, k.Script, suffix)
+	return publish(filepath.Join(s.Dir, name), r.bounded(), r.Detached())
+}
+
+// parseName returns when the run in a file ended, and its ID.
+func parseName(name string) (ended time.Time, id string) {
+	stamp, rest, _ := strings.Cut(name, "-")
+	id, _, _ = strings.Cut(rest, "-")
+	ended, _ = time.Parse(timeLayout, stamp)
+	return ended, id
+}
+
+// bounded is the run as it is stored.
+func (r Run) bounded() Run {
+	r.Version, r.Command, r.After = version, shorten(r.Command), r.After[:min(len(r.After), maxAfter)]
+	return r
 }
 
 func shorten(command []string) []string {
@@ -113,16 +92,43 @@ func shorten(command []string) []string {
 	return command
 }
 
-// names lists the files with a suffix, oldest first.
-func (s Store) names(suffix string) ([]string, error) {
-	names, err := s.list()
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, suffix) })
-	slices.Sort(names)
-	return names, err
+// publish makes a private file of JSON appear whole. A durable one outlasts a crash
+// of the machine, which takes milliseconds more.
+func publish[T any](path string, value T, durable bool) error {
+	content, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	dir, draft := filepath.Dir(path), path+draftSuffix
+	steps := append(slowfs.MkdirAll(dir, 0o700), slowfs.Create(draft, append(content, '\n'), 0o600))
+	if durable {
+		steps = append(steps, slowfs.Sync(draft), slowfs.Rename(draft, path), slowfs.Sync(dir))
+	} else {
+		steps = append(steps, slowfs.Rename(draft, path))
+	}
+	return slowfs.Write(append(steps, slowfs.Tidy(draft))...)
 }
 
-func (s Store) list() ([]string, error) {
-	dir, err := os.Open(s.Dir)
+// load reads a plain file of JSON that is no larger than limit.
+func load[T any](path string, limit int64) (value T, err error) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return value, err
+	}
+	if !info.Mode().IsRegular() || info.Size() > limit {
+		return value, errDamaged
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return value, err
+	}
+	err = json.Unmarshal(content, &value)
+	return value, err
+}
+
+// list returns the entries of a directory, which need not exist.
+func list(path string) ([]string, error) {
+	dir, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -133,61 +139,49 @@ func (s Store) list() ([]string, error) {
 	return dir.Readdirnames(-1)
 }
 
-// expired returns the removals that make room for one more run, and those of what
-// crashed writers left.
-func (s Store) expired() (steps []slowfs.Step) {
-	names, _ := s.list()
-	var runs []string
-	for _, name := range names {
-		if strings.HasSuffix(name, suffix) {
-			runs = append(runs, name)
-		} else if s.isOldDraft(name) {
-			steps = append(steps, slowfs.Tidy(filepath.Join(s.Dir, name)))
-		}
-	}
-	if len(runs) < MaxRuns {
-		return steps
-	}
-	slices.Sort(runs)
-	for _, name := range runs[:len(runs)-MaxRuns+1] {
-		steps = append(steps, slowfs.Tidy(filepath.Join(s.Dir, name)))
-	}
-	return steps
+// names lists the files of the runs, oldest first.
+func (s Store) names() ([]string, error) {
+	names, err := list(s.Dir)
+	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasSuffix(name, suffix) })
+	slices.Sort(names)
+	return names, err
 }
 
-func (s Store) isOldDraft(name string) bool {
-	info, err := os.Lstat(filepath.Join(s.Dir, name))
-	return err == nil && strings.HasSuffix(name, draftSuffix) && time.Since(info.ModTime()) > time.Hour
-}
-
-func (s Store) read(name string) (r Run, ok bool) {
-	path := filepath.Join(s.Dir, name)
-	info, err := os.Lstat(path)
-	if err != nil || !info.Mode().IsRegular() || info.Size() > maxFile {
-		return r, false
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return r, false
-	}
-	err = json.Unmarshal(content, &r)
+func (s Store) read(name string) (Run, bool) {
+	r, err := load[Run](filepath.Join(s.Dir, name), maxFile)
 	return r, err == nil && r.Version >= 1
 }
 
 // Last returns the newest n runs, or all if n is 0, in the order in which they
 // ended. It counts the files that it could not read.
 func (s Store) Last(n int) (runs []Run, damaged int, err error) {
-	names, err := s.names(suffix)
+	names, err := s.names()
+	lost := map[string]bool{}
 	for _, name := range slices.Backward(names) {
 		if n > 0 && len(runs) == n {
 			break
 		}
-		if r, ok := s.read(name); ok {
-			runs = append(runs, r)
-		} else {
+		r, ok := s.read(name)
+		switch {
+		case !ok:
 			damaged++
+		case lost[r.ID]: // two commands noticed the loss at once
+		default:
+			runs = append(runs, r)
+			lost[r.ID] = r.EndedBy != nil && *r.EndedBy == Lost
 		}
 	}
 	slices.Reverse(runs)
 	return runs, damaged, err
+}
+
+// find returns the latest run that has an ID.
+func (s Store) find(id string) (Run, bool) {
+	names, _ := s.names()
+	for _, name := range slices.Backward(names) {
+		if strings.Contains(name, "-"+id+"-") {
+			return s.read(name)
+		}
+	}
+	return Run{}, false
 }

@@ -4,12 +4,20 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
-
-	"github.com/gpurun/gpurun/internal/sys/slowfs"
 )
+
+func newStore(t *testing.T) Store {
+	t.Helper()
+	s := Store{filepath.Join(t.TempDir(), "history")}
+	if err := os.Mkdir(s.Dir, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
 
 func write(t *testing.T, dir, name, content string) {
 	t.Helper()
@@ -26,10 +34,10 @@ const (
 )
 
 func TestAStoredRunOpensAndTeaches(t *testing.T) {
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	write(t, s.Dir, releasedName, released)
 	runs, damaged, err := s.Last(0)
-	if err != nil || damaged != 0 || len(runs) != 1 || runs[0].Seconds != 723.5 || *runs[0].Memory != "freed" {
+	if err != nil || damaged != 0 || len(runs) != 1 || *runs[0].Seconds != 723.5 || *runs[0].Memory != "freed" {
 		t.Fatalf("%+v, %d, %v", runs, damaged, err)
 	}
 	for args, exact := range map[string]bool{"./train --lr 3": true, "/data/train": false} {
@@ -54,27 +62,28 @@ func TestWhichCommandsRunTheSameScript(t *testing.T) {
 		{"python -m torch.distributed.run a.py", "python -m torch.distributed.run b.py"}: false,
 	} {
 		a, b := KeyOf(dir, strings.Fields(pair[0])), KeyOf(dir, strings.Fields(pair[1]))
-		if (a.script == b.script && a.script != noScript) != same {
+		if (a.Script == b.Script && a.Script != noScript) != same {
 			t.Errorf("%q: want %t", pair, same)
 		}
 	}
 }
 
 func TestTheStoreIsBounded(t *testing.T) {
-	s := Store{t.TempDir()}
+	s := newStore(t)
 	for i := range MaxRuns + 5 {
 		write(t, s.Dir, fmt.Sprintf("2020%05d.json", i), released)
 	}
 	write(t, s.Dir, "crashed.draft", released[:50])
 	write(t, s.Dir, "writing.draft", released[:50])
 	_ = os.Chtimes(filepath.Join(s.Dir, "crashed.draft"), time.Time{}, time.Now().Add(-2*time.Hour))
-	if err := slowfs.Write(s.expired()...); err != nil {
-		t.Fatal(err)
-	}
 	if err := s.Add(Run{Command: []string{"job", strings.Repeat("x", 1<<20)}}, Key{}); err != nil {
 		t.Fatal(err)
 	}
-	names, _ := s.names("")
+	if err := s.Prune(); err != nil {
+		t.Fatal(err)
+	}
+	names, _ := list(s.Dir)
+	slices.Sort(names)
 	last, _, _ := s.Last(1)
 	if len(names) != MaxRuns+1 || names[0] != "202000006.json" || names[MaxRuns] != "writing.draft" || len(last[0].Command[1]) > maxCommand {
 		t.Errorf("%d files, from %s to %s", len(names), names[0], names[len(names)-1])

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
@@ -15,19 +16,22 @@ const (
 	// lessons is how many of the latest runs are heeded.
 	lessons = 5
 	// longEnough is how long a run that did not succeed must have lasted to teach.
-	longEnough = 10 * 60
+	longEnough = 10 * time.Minute
 	// noScript is the key of a command that has no script, such as `python -c`.
 	noScript = "0"
 )
 
 // A Key says which runs are alike.
-type Key struct{ command, script string }
+type Key struct {
+	Command string `json:"command"`
+	Script  string `json:"script"`
+}
 
 // KeyOf returns the key of a command that is run in dir.
 func KeyOf(dir string, command []string) Key {
-	k := Key{command: digest(append([]string{dir}, command...)...), script: noScript}
+	k := Key{Command: digest(append([]string{dir}, command...)...), Script: noScript}
 	if script := scriptOf(dir, command); script != "" {
-		k.script = digest(script)
+		k.Script = digest(script)
 	}
 	return k
 }
@@ -99,11 +103,11 @@ type Lesson struct {
 
 // Learn looks at the latest runs of the same command, or else of the same script.
 func (s Store) Learn(k Key) (Lesson, bool) {
-	names, _ := s.names(suffix)
-	peak := s.peakOf(names, "-"+k.command+"-")
+	names, _ := s.names()
+	peak := s.peakOf(names, "-"+k.Command+"-")
 	exact := peak > 0
-	if !exact && k.script != noScript {
-		peak = s.peakOf(names, "-"+k.script+suffix)
+	if !exact && k.Script != noScript {
+		peak = s.peakOf(names, "-"+k.Script+suffix)
 	}
 	// The peak is sampled, so it may have been missed by a little.
 	const step = 128 * text.MiB
@@ -120,7 +124,7 @@ func (s Store) peakOf(names []string, part string) (most int64) {
 		r, ok := s.read(name)
 		peak, _ := Peak(r.GPUs)
 		// A run that died early never reached its size.
-		diedEarly := r.ExitCode != 0 && r.Seconds < longEnough
+		diedEarly := r.ExitCode != 0 && r.Lasted() < longEnough
 		if !ok || peak <= 0 || peak > 1<<50 || diedEarly {
 			continue
 		}

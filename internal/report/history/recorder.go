@@ -6,20 +6,31 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"syscall"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/slowfs"
+	"github.com/gpurun/gpurun/supervisor/process"
 )
 
-// patience bounds each wait for the history. A home directory on a dead NFS server
-// must not hold up a job.
-const patience = 3 * time.Second
+// A home directory on a dead NFS server must not hold up a job.
+const (
+	patience = 3 * time.Second
+	// trackPatience is shorter, since it comes before the job.
+	trackPatience = 250 * time.Millisecond
+	// DetachPatience is longer, since a detached job must be on disk.
+	DetachPatience = 30 * time.Second
+)
 
-// A Recorder is one job's use of the user's history.
+// A Recorder is one job's use of the user's history. It is for one goroutine.
 type Recorder struct {
 	command []string
 	locate  func() (location, error)
-	expired func() []slowfs.Step
+	// last is closed once the writes so far are done. They keep their order, even
+	// those that were not waited for.
+	last chan struct{}
+	lock *os.File // belongs to the write under way
 }
 
 // A location is where a command's runs are, and what they are known by.
@@ -29,9 +40,10 @@ type location struct {
 	key   Key
 }
 
-// NewRecorder starts to read the history in the background.
+// NewRecorder returns the recorder for a job.
 func NewRecorder(command []string) *Recorder {
-	r := &Recorder{command: command}
+	r := &Recorder{command: command, last: make(chan struct{})}
+	close(r.last)
 	r.locate = sync.OnceValues(func() (location, error) {
 		store, err := Default()
 		if err != nil {
@@ -40,14 +52,6 @@ func NewRecorder(command []string) *Recorder {
 		dir, _ := os.Getwd()
 		return location{store, dir, KeyOf(dir, command)}, nil
 	})
-	r.expired = sync.OnceValue(func() []slowfs.Step {
-		at, err := r.locate()
-		if err != nil {
-			return nil
-		}
-		return at.store.expired()
-	})
-	go r.expired()
 	return r
 }
 
@@ -66,16 +70,74 @@ func (r *Recorder) Learn(ctx context.Context) (Lesson, error) {
 	})
 }
 
-// Add stores the command's run, and removes the oldest.
+// Track records that the job is live, and how far it has got. The keeper is zero
+// until the job starts.
+func (r *Recorder) Track(ctx context.Context, run Run, keeper process.ID) error {
+	detached := run.Detached()
+	wait := trackPatience
+	if detached {
+		wait = DetachPatience
+	}
+	return r.write(ctx, wait, func(at location) error {
+		if proc.InContainer() && r.lock == nil {
+			if f, err := at.store.lock(run.ID); err == nil {
+				r.lock = f
+			}
+		}
+		self, _ := process.ReadStat(os.Getpid())
+		return publish(at.store.livePath(run.ID), liveRecord{
+			Version: version, Run: r.complete(run, at).bounded(), Key: at.key,
+			Scope: proc.Here(), Launcher: self.ID, Keeper: keeper, Locked: r.lock != nil,
+		}, detached)
+	})
+}
+
+// Add stores the job's run. The job counts as live until Finish.
 func (r *Recorder) Add(ctx context.Context, run Run) error {
-	return slowfs.Do(ctx, patience, func() error {
+	wait := patience
+	if run.Detached() {
+		wait = DetachPatience
+	}
+	return r.write(ctx, wait, func(at location) error {
+		run := r.complete(run, at)
+		err := at.store.Add(run, at.key)
+		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+			// The live record makes room for its successor.
+			_ = slowfs.Write(slowfs.Tidy(at.store.livePath(run.ID)))
+			err = at.store.Add(run, at.key)
+		}
+		return err
+	})
+}
+
+// Finish ends the job's being live, and prunes the history. It is for after an Add
+// that succeeded: otherwise the job should show as lost, and not vanish.
+func (r *Recorder) Finish(ctx context.Context, id string) error {
+	return r.write(ctx, patience, func(at location) error {
+		if err := slowfs.Write(slowfs.Remove(at.store.livePath(id))); err != nil {
+			return err
+		}
+		return at.store.Prune()
+	})
+}
+
+func (r *Recorder) complete(run Run, at location) Run {
+	run.Host, _ = os.Hostname()
+	run.Dir, run.Command = at.dir, r.command
+	return run
+}
+
+func (r *Recorder) write(ctx context.Context, wait time.Duration, f func(location) error) error {
+	previous, done := r.last, make(chan struct{})
+	r.last = done
+	return slowfs.Do(ctx, wait, func() error {
+		defer close(done)
+		<-previous
 		at, err := r.locate()
 		if err != nil {
 			return err
 		}
-		run.Host, _ = os.Hostname()
-		run.Dir, run.Command = at.dir, r.command
-		return errors.Join(slowfs.Write(r.expired()...), at.store.Add(run, at.key))
+		return f(at)
 	})
 }
 

@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <malloc.h>
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
 
 // In package spawn. They are weak because cgo first links each package alone.
@@ -17,10 +18,15 @@ static void *start_driver(void *unused) {
 }
 
 // This is only a guess. A wrong one costs a little time.
-static bool needs_driver(const char *first_word) {
-	static const char *const without[] = {"-h", "--help", "--version", "cancel", "completion", "history", "slurm"};
+static bool needs_driver(int argc, char **argv) {
+	static const char *const without[] = {
+		"-h", "--help", "--version", "await", "cancel", "completion", "history", "logs", "promote", "requeue", "slurm",
+	};
 	for (size_t i = 0; i < sizeof without / sizeof *without; i++)
-		if (strcmp(first_word, without[i]) == 0) return false;
+		if (strcmp(argv[1], without[i]) == 0) return false;
+	// Of the two processes of a detached launch, the second reads the driver.
+	for (int i = 1; i < argc; i++)
+		if (strcmp(argv[i], "--detach") == 0) return getenv("GPURUN_DETACHED") != NULL;
 	return true;
 }
 
@@ -29,7 +35,7 @@ void gpurun_head_start(int argc, char **argv) {
 	// glibc would reserve 64 MiB of address space for each thread, which takes time
 	// and breaks `ulimit -v`. The job does not inherit this.
 	mallopt(M_ARENA_MAX, 1);
-	if (argc < 2 || strcmp(argv[0], "job-keeper") == 0) return;
+	if (argc < 2 || strcmp(argv[0], "job-keeper") == 0 || strcmp(argv[0], "job-notifier") == 0) return;
 	if (strcmp(argv[0], "nvml-probe") == 0) gpurun_start_early_thread(start_driver);
-	else if (needs_driver(argv[1])) gpurun_start_early_probe();
+	else if (needs_driver(argc, argv)) gpurun_start_early_probe();
 }

@@ -67,12 +67,22 @@ static int append(const struct step *s) {
 	return failure;
 }
 
+static int sync_path(const char *path) {
+	int fd = open(path, O_RDONLY);
+	if (fd < 0) return errno;
+	// Some file systems cannot sync a directory.
+	int failure = fsync(fd) == 0 || errno == EINVAL ? 0 : errno;
+	close(fd);
+	return failure;
+}
+
 static int run_step(const struct step *s) {
 	switch (s->kind) {
 	case STEP_CLOSE: close(s->number); return 0;
 	case STEP_MKDIR: return make_dir(s);
 	case STEP_CREATE: return create(s);
 	case STEP_APPEND: return append(s);
+	case STEP_SYNC: return sync_path(s->path);
 	case STEP_RENAME: return rename(s->path, s->data) == 0 ? 0 : errno;
 	case STEP_REMOVE: return unlink(s->path) == 0 || errno == ENOENT ? 0 : errno;
 	case STEP_TIDY: unlink(s->path); return 0;

@@ -79,6 +79,9 @@ func Mkdir(path string, mode fs.FileMode) Step {
 	return Step{kind: C.STEP_MKDIR, path: path, number: int(mode)}
 }
 
+// Sync makes a file, or a directory's entries, outlast a crash of the machine.
+func Sync(path string) Step { return Step{kind: C.STEP_SYNC, path: path} }
+
 // Rename moves a file, replacing any other.
 func Rename(from, to string) Step { return Step{kind: C.STEP_RENAME, path: from, data: to} }
 

@@ -44,7 +44,7 @@ static void close_inherited(int socket) {
 
 void gpurun_start_early_probe(void) {
 	// The socket would take the place of a closed standard descriptor.
-	if (!gpurun_inherited.closed) gpurun_early_probe = gpurun_spawn_helper(1);
+	if (!gpurun_inherited.closed) gpurun_early_probe = gpurun_spawn_helper("nvml-probe", 1);
 }
 
 static pthread_t early_thread;
@@ -66,6 +66,7 @@ __attribute__((weak)) void gpurun_head_start(int argc, char **argv);
 __attribute__((constructor)) static void before_runtime(int argc, char **argv) {
 	gpurun_arguments = argv;
 	record_inherited();
-	if (argc == 2 && strcmp(argv[0], "nvml-probe") == 0) close_inherited(atoi(argv[1]));
+	int detached = argc == 2 && (strcmp(argv[0], "nvml-probe") == 0 || strcmp(argv[0], "job-notifier") == 0);
+	if (detached) close_inherited(atoi(argv[1]));
 	if (gpurun_head_start) gpurun_head_start(argc, argv);
 }

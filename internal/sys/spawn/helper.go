@@ -1,5 +1,6 @@
 package spawn
 
+// #include <stdlib.h>
 // #include "spawn.h"
 import "C"
 
@@ -12,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -24,8 +26,9 @@ type Role string
 
 // The helpers.
 const (
-	Keeper Role = "job-keeper" // inherits every descriptor, and leads a new group
-	Probe  Role = "nvml-probe" // keeps only its socket, and leads a new session
+	Keeper   Role = "job-keeper"   // inherits every descriptor, and leads a new group
+	Probe    Role = "nvml-probe"   // keeps only its socket, and leads a new session
+	Notifier Role = "job-notifier" // likewise
 )
 
 func init() {
@@ -84,15 +87,18 @@ func adopt(started C.struct_helper) *Helper {
 func (r Role) Start() (*Helper, error) {
 	children.Lock()
 	defer children.Unlock()
-	var probe C.int
-	if r == Probe {
-		probe = 1
-		if h := early; h != nil {
-			early = nil
-			return h, nil
-		}
+	if r == Probe && early != nil {
+		h := early
+		early = nil
+		return h, nil
 	}
-	started := C.gpurun_spawn_helper(probe)
+	var detached C.int
+	if r != Keeper {
+		detached = 1
+	}
+	name := C.CString(string(r))
+	defer C.free(unsafe.Pointer(name))
+	started := C.gpurun_spawn_helper(name, detached)
 	if _, err := result(started.pid); err != nil {
 		return nil, fmt.Errorf("starting %s: %w", r, err)
 	}

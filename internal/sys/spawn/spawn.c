@@ -41,12 +41,12 @@ static int run_self(char **argv, char **envp, int socket, int detached) {
 	return failure ? -failure : pid;
 }
 
-struct helper gpurun_spawn_helper(int probe) {
+struct helper gpurun_spawn_helper(char *name, int detached) {
 	int pair[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) != 0) return (struct helper){.pid = -errno};
 	char number[16];
 	snprintf(number, sizeof number, "%d", pair[1]);
-	char *argv[] = {probe ? "nvml-probe" : "job-keeper", number, NULL};
+	char *argv[] = {name, number, NULL};
 
 	size_t count = 0;
 	while (environ && environ[count]) count++;
@@ -56,7 +56,7 @@ struct helper gpurun_spawn_helper(int probe) {
 	if (count) memcpy(envp + 1, environ, count * sizeof *envp);
 	envp[count + 1] = NULL;
 
-	struct helper started = {run_self(argv, envp, pair[1], probe), pair[0]};
+	struct helper started = {run_self(argv, envp, pair[1], detached), pair[0]};
 	close(pair[1]);
 	if (started.pid < 0) close(pair[0]);
 	return started;

@@ -33,7 +33,7 @@ extern struct helper gpurun_early_probe;
 void gpurun_start_early_probe(void);
 void gpurun_start_early_thread(void *(*work)(void *));
 void gpurun_await_early_thread(void);
-struct helper gpurun_spawn_helper(int probe);
+struct helper gpurun_spawn_helper(char *name, int detached);
 struct helper gpurun_spawn_witness(void);
 int gpurun_spawn_job(struct job *job);
 int gpurun_owning_group(int fd);

@@ -1,0 +1,71 @@
+package detach
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/sys/wire"
+)
+
+// orderPatience is for a first process that is stopped before it has sent the order.
+const orderPatience = time.Minute
+
+// A Child is the second process's side. It is the launch's log: lines go to the job's
+// log, and until Accept to the first process as well.
+type Child struct {
+	Order
+
+	mu       sync.Mutex
+	conn     wire.Conn[reply, Order]
+	accepted bool
+	early    [][]byte // kept from the log, which a refused job leaves as it was
+}
+
+// IsChild reports whether this is the second process of a detached launch.
+func IsChild() bool { return os.Getenv(childVariable) != "" }
+
+// Resume takes the launch over from the first process.
+func Resume() (*Child, error) {
+	_ = os.Unsetenv(childVariable)
+	unix.CloseOnExec(childSocket)
+	// The kernel has named it "exe".
+	_ = os.WriteFile("/proc/self/comm", []byte("gpurun"), 0)
+	c := &Child{conn: wire.Conn[reply, Order]{FD: childSocket}}
+	var err error
+	c.Order, err = c.conn.Receive(time.Now().Add(orderPatience))
+	if err != nil {
+		return nil, fmt.Errorf("%s is set, but no gpurun is detaching this one: %w", childVariable, err)
+	}
+	return c, nil
+}
+
+func (c *Child) Write(line []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.accepted {
+		return os.Stderr.Write(line)
+	}
+	c.early = append(c.early, slices.Clone(line))
+	return len(line), c.conn.Send(reply{Line: line})
+}
+
+// Accept lets the first process go. If that has been interrupted, nobody knows of the
+// job, and it must not run.
+func (c *Child) Accept() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.accepted = true
+	defer unix.Close(c.conn.FD)
+	_, _ = os.Stderr.Write(slices.Concat(c.early...))
+	c.early = nil
+	if c.conn.Send(reply{Accepted: true}) != nil {
+		return errors.New("interrupted while detaching; the job was not started")
+	}
+	return nil
+}

@@ -1,0 +1,32 @@
+package jobs
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/gpurun/gpurun/internal/report/history"
+)
+
+// PrintLog copies a detached job's log. With follow it goes on until the job has ended.
+func PrintLog(ctx context.Context, store history.Store, j Job, to io.Writer, follow bool) error {
+	if !j.Detached() {
+		return fmt.Errorf("job %s was not detached, so it has no log", j.Title())
+	}
+	log, err := os.Open(*j.Log)
+	if err != nil {
+		return fmt.Errorf("the log of job %s: %w", j.Title(), err)
+	}
+	defer log.Close()
+	// The job is looked at first, so the last copy has all that it wrote.
+	copyNew := func(List) error {
+		_, err := io.Copy(to, log)
+		return err
+	}
+	if !follow {
+		return copyNew(nil)
+	}
+	_, err = List{j}.Watch(ctx, store, copyNew)
+	return err
+}
