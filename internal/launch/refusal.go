@@ -39,10 +39,18 @@ func (l Launcher) explainRefusal(ctx context.Context, r Request, refusal *machin
 		steps = append(steps, own.step)
 	}
 	if !r.Wait {
-		steps = append(steps, "add --wait")
+		steps = append(steps, waitStep(r))
 	}
 	f.Details, f.Hint = own.lines, strings.Join(steps, ", or ")
 	return f
+}
+
+// waitStep warns that --wait asks for more than the job just did, if it has no size.
+func waitStep(r Request) string {
+	if r.Size != nil || r.Exclusive {
+		return "add --wait"
+	}
+	return "add --wait, which without --min-free SIZE waits for an idle GPU, as --exclusive does"
 }
 
 // unidentified names the cards that never answered. They have no UUID, so

@@ -113,7 +113,7 @@ func (l Launcher) monitoring(r Request, lease Lease, job Job) monitor.Config {
 			Driver
 			Ledger
 		}{l.Driver, l.Ledger},
-		WarmUp: r.WarmUp, MaxMemory: r.MaxMemory, Exclusive: r.wantsIdle(), Delegated: delegated,
+		WarmUp: r.WarmUp, MaxMemory: r.MaxMemory, Exclusive: r.wantsIdle(), Delegated: delegated, Learned: r.LearnSize,
 		IdleLimits: idleLimits(r), OnIdle: func() {},
 	}
 }

@@ -19,7 +19,7 @@ const DefaultWarmUp = time.Minute
 // sayStart writes the start line, and then warns of what will not work as asked.
 func (l Launcher) sayStart(r Request, g machine.Grant, start report.Start) {
 	l.Log.Info("start", startLine(g), start.Values()...)
-	for _, w := range slices.Concat(optionWarnings(r, g), commandWarnings(r)) {
+	for _, w := range slices.Concat(optionWarnings(r, g), commandWarnings(r), overrideWarnings(r.Command)) {
 		l.warn(w)
 	}
 }

@@ -40,7 +40,9 @@ func (m *Monitor) intrusion(s placement.Snapshot, t *track) (note string, found 
 	}
 
 	strangers := m.grownStrangers(t.launch, g)
-	if !isShort && len(strangers) > 0 {
+	// A job that overruns into the reservation is named, unless it is a rank of this one.
+	sparesSharers := !isShort || m.Grant.WithRanks
+	if sparesSharers && len(strangers) > 0 {
 		strangers = m.withoutSharers(s, g, strangers)
 	}
 	if len(strangers) == 0 {

@@ -58,6 +58,8 @@ type Config struct {
 	Exclusive bool
 	// Delegated means that the job hands its work to a daemon.
 	Delegated bool
+	// Learned means that the reservation came from the history, and not from the user.
+	Learned bool
 
 	IdleLimits []IdleLimit
 	// OnIdle is called with each warning of an idle limit. It must not block.
@@ -106,6 +108,7 @@ type Findings struct {
 func Start(c Config) *Monitor {
 	ctx, cancel := context.WithCancel(context.Background())
 	m := &Monitor{Config: c, began: time.Now(), cancel: cancel, done: make(chan struct{}), watcher: newWatcher(c.Grant.Choice, c.WarmUp)}
+	m.watcher.learned = c.Learned
 	m.idle = newIdleWatch(c.IdleLimits)
 	if !canSeeWork(c.Grant.GPUs) {
 		m.warnBlind()

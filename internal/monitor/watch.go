@@ -22,6 +22,8 @@ type watcher struct {
 	// touched are the GPUs that the job was given or was seen on.
 	touched []string
 	warmUp  time.Duration
+	// learned means that the reservation came from the history.
+	learned bool
 	gpus    []*track
 	series  timeline
 }
@@ -126,10 +128,15 @@ func (t *track) hasBegun(now share) bool {
 }
 
 func (w *watcher) noteOverrun(t *track, now share) {
-	if t.reserved > 0 && now.own > t.reserved+t.reserved/50 {
-		w.notes.add(Overrun, fmt.Sprintf("the job holds %s on GPU %s but reserved %s, so jobs beside it may run out; raise --min-free, or use --min-free auto",
-			text.Bytes(now.own), now.gpu.Label(), text.Bytes(t.reserved)))
+	if t.reserved == 0 || now.own <= t.reserved+t.reserved/50 {
+		return
 	}
+	step := "raise --min-free, or use --min-free auto"
+	if w.learned {
+		step = "that size was learned from earlier runs, and will grow once this one has succeeded"
+	}
+	w.notes.add(Overrun, fmt.Sprintf("the job holds %s on GPU %s but reserved %s, so jobs beside it may run out; %s",
+		text.Bytes(now.own), now.gpu.Label(), text.Bytes(t.reserved), step))
 }
 
 func (w *watcher) noteGrowth(t *track, at time.Duration, now share) {

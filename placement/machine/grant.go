@@ -22,8 +22,10 @@ type Grant struct {
 	// Among are the GPUs that were considered.
 	Among Candidates
 	// Claimed means that other launchers know of the job.
-	Claimed  bool
-	Warnings []Warning
+	Claimed bool
+	// WithRanks means that the other tasks of the caller's Slurm step use the GPUs too.
+	WithRanks bool
+	Warnings  []Warning
 }
 
 // A Naming is how CUDA_VISIBLE_DEVICES names the GPUs.

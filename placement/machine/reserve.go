@@ -38,7 +38,7 @@ func (m *Machine) Reserve(ctx context.Context, request Request) (*Lease, error) 
 	}
 	grant := Grant{
 		ID: request.ID, Choice: attempt.Choice, Before: attempt.Snapshot, Among: r.candidates,
-		Claimed: attempt.Claim != nil, Warnings: m.warnings(attempt, r.candidates),
+		Claimed: attempt.Claim != nil, WithRanks: attempt.Applicant.Rank != "", Warnings: m.warnings(attempt, r.candidates),
 	}
 	return &Lease{Grant: grant, machine: m, claim: attempt.Claim}, nil
 }
