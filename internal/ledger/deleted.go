@@ -1,10 +1,12 @@
 package ledger
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -24,6 +26,10 @@ func maxOpenClaims() int {
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
 	return max(0, int(min(limit.Cur/2, most+spared))-spared)
 }
+
+// quickRenewal is the time that a new launch gives other users' jobs to renew their
+// claims, which it cannot look for. It could otherwise be faster than they are.
+const quickRenewal = 200 * time.Millisecond
 
 // keeperName is the name in /proc of the process that has a job's claim open.
 const keeperName = "job-keeper"
@@ -99,18 +105,25 @@ func (l *Ledger) findDeleted() {
 		return
 	}
 	prefix := filepath.Join(parent, filepath.Base(path), claimPrefix)
+	othersRun := false
 	for _, p := range proc.Stats(proc.All()) {
-		if p.Name == keeperName {
-			l.addDeleted(deletedClaimsOf(p, prefix))
+		if p.Name != keeperName {
+			continue
 		}
+		claims, err := deletedClaimsOf(p, prefix)
+		l.addDeleted(claims)
+		othersRun = othersRun || errors.Is(err, os.ErrPermission)
+	}
+	if othersRun {
+		time.Sleep(quickRenewal)
 	}
 }
 
 // deletedClaimsOf opens a keeper's deleted files whose paths start with prefix. Only
 // its user and root may.
-func deletedClaimsOf(keeper proc.Stat, prefix string) []openClaim {
+func deletedClaimsOf(keeper proc.Stat, prefix string) ([]openClaim, error) {
 	descriptors := procfs.Path(keeper.PID, "fd")
-	entries, _ := os.ReadDir(descriptors)
+	entries, err := os.ReadDir(descriptors)
 	var claims []openClaim
 	for _, entry := range entries {
 		link := filepath.Join(descriptors, entry.Name())
@@ -122,7 +135,7 @@ func deletedClaimsOf(keeper proc.Stat, prefix string) []openClaim {
 			claims = append(claims, claim)
 		}
 	}
-	return claims
+	return claims, err
 }
 
 func reopenClaim(link string) (openClaim, bool) {

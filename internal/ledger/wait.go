@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpurun/gpurun/placement"
 )
 
@@ -150,6 +152,9 @@ func (w *wait) setback(attempt Attempt, err error) (done bool, _ error) {
 	hangsOnDirectory := fits || w.attempt.Applicant.needsClaim()
 	neverHadPlace := !w.ticket.hadPlace()
 	switch {
+	// The launcher's own limit on open files will not pass.
+	case errors.Is(w.reason, unix.EMFILE):
+		return true, err
 	case neverHadPlace && hangsOnDirectory && time.Since(w.began) > briefOutage:
 		return true, err
 	case neverHadPlace && fits: // its heartbeat has it try again
