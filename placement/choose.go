@@ -27,6 +27,8 @@ type Refusal struct {
 	// Never means that waiting for other jobs to end is no remedy.
 	Never  bool
 	Reason string
+	// OverShare means that [Waiter.MaxGPUs] is the cause.
+	OverShare bool
 }
 
 func (r *Refusal) Error() string { return r.Reason }
@@ -40,21 +42,28 @@ func (r *Refusal) Error() string { return r.Reason }
 // possible, and near ties among them go to the best connected.
 func Choose(s Snapshot, claims []Claim, r Request) (Choice, error) {
 	loads := newClaimTree(claims, r.Within).loads(s)
-	return r.choose(r.offered(loads), s.Links)
+	offered := r.offered(loads)
+	choice := r.choose(offered, r.fitting(offered), s.Links)
+	if len(choice.GPUs) == 0 {
+		return choice, r.refuse(offered)
+	}
+	return choice, nil
 }
 
-func (r Request) choose(offered []*load, links []Link) (Choice, error) {
-	picked, tied := pick(r.fitting(offered), links, r.count())
+// choose picks among fit, and rates all that were offered.
+func (r Request) choose(offered, fit []*load, links []Link) Choice {
+	picked, tied := pick(slices.Clone(fit), links, r.count())
 	choice := r.grant(offered, picked)
 	choice.Tied = tied
 	for _, l := range offered {
 		rating := Rating{GPU: l.gpu, Available: l.available, Reason: r.explain(*l, picked)}
+		allowed := slices.ContainsFunc(fit, func(f *load) bool { return f.gpu.SharesMemory(l.gpu) })
+		if r.obstacle(*l) == none && !allowed {
+			rating.Reason = r.why(*l) + ": it would be over your share"
+		}
 		choice.Ratings = append(choice.Ratings, rating)
 	}
-	if picked == nil {
-		return choice, r.refuse(offered)
-	}
-	return choice, nil
+	return choice
 }
 
 // offered returns the GPUs that the request may choose from, in its order.

@@ -1,6 +1,9 @@
 package placement
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // A Claim is a running job's hold on its GPUs.
 type Claim struct {
@@ -23,6 +26,18 @@ type Claim struct {
 	// Abandoned means that its supervisors died and some processes remain. It
 	// reserves nothing, but its GPUs are not idle.
 	Abandoned bool
+
+	// Since is when the job started.
+	Since time.Time
+	// EndsBy is when it is sure to have released its GPUs, if that is known.
+	EndsBy time.Time
+	// Preemptible marks a borrower, which yields to ordinary jobs.
+	Preemptible bool
+	// IdleSince is set for a job that has done no work for so long that it may be
+	// ended for a waiter.
+	IdleSince time.Time
+	// Leaving means that it has begun to yield. It goes before any other job is asked.
+	Leaving bool
 }
 
 // A Share is the part of a claim on one GPU.

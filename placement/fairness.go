@@ -3,22 +3,24 @@ package placement
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // A fairQueue gives out the waiters in the order of their turns.
 type fairQueue struct {
 	users []*userQueue
+	size  int
 	// maxPasses is how many later jobs make a user's first waiter overdue.
 	maxPasses int
 }
 
-// A userQueue is one user's waiters, the oldest first. A launch that will not wait
+// A userQueue is one user's waiters, in order. A launch that will not wait
 // has one of its own.
 type userQueue struct {
 	waiters []*queued
 	// answered is how many of them have had their turn.
 	answered int
-	// first is the oldest that is awake and not about to start, or nil.
+	// first is the first that is awake, within the share and not about to start, or nil.
 	first *queued
 	// holds counts the user's GPUs, and those that the answered waiters want.
 	holds int
@@ -27,54 +29,80 @@ type userQueue struct {
 // A queued is a waiter while a schedule is being made.
 type queued struct {
 	Waiter
+	// place is the arrival that its turn goes by: its own, unless a waiter was promoted.
+	place   time.Time
+	holding *holding
+	// legacyShare is the MaxGPUs of a Legacy waiter.
+	legacyShare *int
+
 	answered, starts, overdue bool
+	turn                      Turn
 }
 
-func newFairQueue(claims []Claim, waiters []Waiter, maxPasses int) *fairQueue {
-	waiters = slices.Clone(waiters)
+func newFairQueue(claims []Claim, waiters []*queued, maxPasses int) *fairQueue {
 	slices.SortFunc(waiters, byArrival)
-	q := &fairQueue{maxPasses: maxPasses}
+	q := &fairQueue{size: len(waiters), maxPasses: maxPasses}
 	byUser := map[int]*userQueue{}
+	holdings := map[int]*holding{}
 	for _, w := range waiters {
+		if holdings[w.User] == nil {
+			holdings[w.User] = newHolding(claims, w.User)
+		}
+		w.holding, w.place = holdings[w.User], w.Since
 		user := byUser[w.User]
 		if user == nil || w.Last {
-			user = &userQueue{holds: gpusHeld(claims, w.User)}
+			user = &userQueue{holds: len(w.holding.gpus)}
 			q.users = append(q.users, user)
 		}
 		if !w.Last {
 			byUser[w.User] = user
 		}
-		w.Request.legacy = w.Legacy
-		user.waiters = append(user.waiters, &queued{Waiter: w})
+		user.waiters = append(user.waiters, w)
 	}
 	for _, user := range q.users {
+		user.promote()
 		q.findFirst(user)
 	}
 	return q
 }
 
-func byArrival(a, b Waiter) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) }
+func byArrival(a, b *queued) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) }
 
-// gpusHeld counts the GPUs on which a user has a claim.
-func gpusHeld(claims []Claim, user int) int {
-	held := map[string]bool{}
-	for _, c := range claims {
-		if c.User != user {
-			continue
-		}
-		for _, share := range c.Shares {
-			held[share.UUID] = true
+// promote deals the places of the user's awake waiters out again. The places stay as
+// they are, so no other user loses a turn.
+func (u *userQueue) promote() {
+	movesUp := func(w *queued) bool { return w.owed() || !w.Promoted.IsZero() }
+	if !slices.ContainsFunc(u.waiters, movesUp) {
+		return
+	}
+	awake := filter(u.waiters, func(w *queued) bool { return !w.Asleep })
+	slices.SortStableFunc(awake, func(a, b *queued) int { return b.Promoted.Compare(a.Promoted) })
+	for i, w := range u.waiters {
+		if !w.Asleep {
+			awake[0].place = w.Since
+			u.waiters[i], awake = awake[0], awake[1:]
 		}
 	}
-	return len(held)
+	slices.SortStableFunc(u.waiters, func(a, b *queued) int { return trueFirst(a.owed(), b.owed()) })
 }
+
+// owed reports whether jobs have been asked to leave for the waiter.
+func (w *queued) owed() bool { return len(w.Promised) > 0 }
 
 func (q *fairQueue) findFirst(user *userQueue) {
 	user.first = nil
-	i := slices.IndexFunc(user.waiters, func(w *queued) bool { return !w.Asleep && !w.starts })
+	i := slices.IndexFunc(user.waiters, func(w *queued) bool { return !w.Asleep && !w.starts && !w.cramped() })
 	if i >= 0 {
 		user.first = user.waiters[i]
 		user.first.overdue = q.isOverdue(user.first)
+	}
+}
+
+// outgrow notes a waiter that is over its user's share. Only that user's jobs pass it.
+func (q *fairQueue) outgrow(w *queued) {
+	if w.holding.outgrown == nil && !w.Last {
+		w.holding.outgrown = w
+		w.overdue = q.isOverdue(w)
 	}
 }
 
@@ -116,6 +144,15 @@ func (q *fairQueue) start(w *queued) (passed []*queued) {
 			first.overdue = q.isOverdue(first)
 			passed = append(passed, first)
 		}
+		if user.first != nil && user.first.cramped() { // w has used up the share
+			q.findFirst(user)
+		}
+	}
+	outgrown := w.holding.outgrown
+	if outgrown != nil && !w.Last && !slices.Contains(passed, outgrown) {
+		outgrown.Passed++
+		outgrown.overdue = q.isOverdue(outgrown)
+		passed = append(passed, outgrown)
 	}
 	return passed
 }
@@ -127,16 +164,19 @@ func (u *userQueue) head() *queued { return u.waiters[u.answered] }
 func (u *userQueue) overdue() bool { return u.first != nil && u.first.overdue && !u.first.answered }
 
 func byTurn(a, b *userQueue) int {
-	if a.overdue() && b.overdue() {
-		return byArrival(a.first.Waiter, b.first.Waiter)
-	}
 	x, y := a.head(), b.head()
+	if x.owed() || y.owed() {
+		return cmp.Or(trueFirst(x.owed(), y.owed()), byArrival(x, y))
+	}
+	if a.overdue() && b.overdue() {
+		return byArrival(a.first, b.first)
+	}
 	return cmp.Or(
 		trueFirst(a.overdue(), b.overdue()),
 		trueFirst(!x.Last, !y.Last),
 		cmp.Compare(a.holds, b.holds),
 		x.Served.Compare(y.Served),
-		x.Since.Compare(y.Since),
+		x.place.Compare(y.place),
 	)
 }
 

@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"cmp"
 	"slices"
 	"time"
 )
@@ -17,7 +16,8 @@ type Waiter struct {
 	// Passed is how many later jobs have started while it was its user's first
 	// waiter; see [Turn].
 	Passed int
-	// Asleep waiters keep their place, but get nothing and hold nothing back.
+	// Asleep waiters keep their place, but get nothing and hold nothing back: those
+	// that are suspended, and those that may not start yet.
 	Asleep bool
 	// Last puts it behind all the others: a launch that will not wait.
 	Last bool
@@ -25,6 +25,20 @@ type Waiter struct {
 	// to start, so it is scheduled by that release's rules: a GPU that it was
 	// given under any other would stay idle.
 	Legacy bool
+
+	// MaxGPUs, if not nil, is its user's share: how many GPUs the user's jobs may be on
+	// at once. Borrowers do not count.
+	MaxGPUs *int
+	// Preemptible marks a borrower. It gets only what the other waiters leave.
+	Preemptible bool
+	// Promoted, if not zero, puts it first among its user's waiters, behind only those
+	// promoted later. It takes the turn of the one that was first.
+	Promoted time.Time
+	// Promised are the GPUs that jobs have been asked to leave for it; see [Turn.Yield].
+	// It goes before all others, and they do not get these GPUs.
+	Promised []string
+	// Lasts is the longest that its job may hold its GPUs, or zero if there is no limit.
+	Lasts time.Duration
 }
 
 // A Turn is a waiter's part in a schedule.
@@ -36,6 +50,11 @@ type Turn struct {
 	Err error
 	// Passes are the waiters whose Passed goes up by one if this job starts.
 	Passes []string
+	// HeldBack are the UUIDs of the GPUs that later waiters are kept off for its sake.
+	HeldBack []string
+	// Yield are the claims that must leave, after which the job fits on HeldBack. Once
+	// they have been asked to, those GPUs should be its [Waiter.Promised].
+	Yield []string
 }
 
 // Schedule answers all the waiters of one queue, and returns them in the order
@@ -49,31 +68,97 @@ type Turn struct {
 //
 // A user's first waiter is overdue once as many later jobs have passed it as
 // there are GPUs. It then goes first, and gets whichever GPUs come free first.
+//
+// A waiter that would fit if some borrowers left is told which: as few as will do,
+// the most recently started first. Where borrowers are not enough, idle jobs are
+// chosen in the same way, the longest idle first. A waiter that is over its user's
+// share holds no GPU back, and nobody leaves for it. Borrowers come last, and take
+// turns among themselves by the same rules.
 func Schedule(s Snapshot, claims []Claim, waiters []Waiter, explain string) []Turn {
 	if len(waiters) == 0 {
 		return nil
 	}
-	loads := newClaimTree(claims, waiters[0].Request.Within).loads(s)
-	queue := newFairQueue(claims, waiters, len(s.GPUs))
-	turns := make([]Turn, 0, len(waiters))
-	for range waiters {
-		w := queue.next()
-		turn := answer(w.Waiter, loads, s.Links, w.ID == explain)
-		switch {
-		case w.Asleep:
-		case turn.Err != nil:
-			holdBack(w, loads)
-		default:
-			admit(w.Request, turn.Choice.Shares, loads)
-			for _, passed := range queue.start(w) {
-				turn.Passes = append(turn.Passes, passed.ID)
-				// One that has had its turn cannot move up, but can hold more back.
-				if passed.answered && passed.overdue {
-					holdBack(passed, loads)
-				}
-			}
+	return newRound(s, claims, waiters, explain).run()
+}
+
+// A round is one call of Schedule.
+type round struct {
+	links   []Link
+	explain string
+	loads   []*load
+	future  future
+	// ordinary is served before borrowers.
+	ordinary, borrowers *fairQueue
+	// promises counts, for each GPU, the unanswered waiters that it is promised to.
+	promises map[string]int
+}
+
+func newRound(s Snapshot, claims []Claim, waiters []Waiter, explain string) *round {
+	tree := newClaimTree(claims, waiters[0].Request.Within)
+	r := &round{links: s.Links, explain: explain, loads: tree.loads(s), promises: map[string]int{}}
+
+	ordinary, borrowers := make([]*queued, 0, len(waiters)), []*queued(nil)
+	for _, waiter := range waiters {
+		w := r.enqueue(waiter, tree)
+		if w.Preemptible {
+			borrowers = append(borrowers, w)
+		} else {
+			ordinary = append(ordinary, w)
 		}
-		turns = append(turns, turn)
+	}
+	owned, borrowed := splitBorrowed(claims)
+	r.ordinary = newFairQueue(owned, ordinary, len(s.GPUs))
+	r.borrowers = newFairQueue(borrowed, borrowers, len(s.GPUs))
+
+	mayLeave := func(c Claim) bool { return c.Preemptible || c.Leaving || !c.IdleSince.IsZero() }
+	if len(borrowers) > 0 || slices.ContainsFunc(claims, mayLeave) {
+		r.future = newFuture(s, tree, r.loads)
+	}
+	return r
+}
+
+// enqueue drops what does not apply to a waiter.
+func (r *round) enqueue(waiter Waiter, tree claimTree) *queued {
+	w := &queued{Waiter: waiter}
+	w.Request.legacy = w.Legacy
+	if w.Asleep || w.Preemptible {
+		w.Promised = nil
+	}
+	for _, uuid := range w.Promised {
+		r.promises[uuid]++
+	}
+	if w.Preemptible || r.countedAlready(w, tree) {
+		w.MaxGPUs = nil
+	}
+	// The first release starts whatever its share, which can only keep it from displacing.
+	if w.Legacy {
+		w.legacyShare, w.MaxGPUs = w.MaxGPUs, nil
+	}
+	return w
+}
+
+// countedAlready reports whether a nested waiter can add nothing to its user's share.
+func (r *round) countedAlready(w *queued, tree claimTree) bool {
+	if len(tree.ancestors) == 0 {
+		return false
+	}
+	if slices.ContainsFunc(tree.ancestors, isPreemptible) {
+		return true
+	}
+	return !slices.ContainsFunc(w.Request.offered(r.loads), func(l *load) bool { return l.parent == nil })
+}
+
+func (r *round) run() []Turn {
+	turns := make([]Turn, 0, r.ordinary.size+r.borrowers.size)
+	for _, queue := range []*fairQueue{r.ordinary, r.borrowers} {
+		served := make([]*queued, queue.size)
+		for i := range served {
+			served[i] = queue.next()
+			r.serve(served[i], queue)
+		}
+		for _, w := range served {
+			turns = append(turns, w.turn)
+		}
 	}
 	return turns
 }
@@ -83,83 +168,130 @@ var (
 	errNever   = &Refusal{Reason: "this machine cannot give that", Never: true}
 )
 
-func answer(w Waiter, loads []*load, links []Link, explain bool) Turn {
+// serve gives a waiter its turn, and leaves the GPUs as the next one should see them.
+func (r *round) serve(w *queued, queue *fairQueue) {
+	w.turn.ID = w.ID
 	if w.Asleep {
-		return Turn{ID: w.ID, Err: errWaiting}
+		w.turn.Err = errWaiting
+		return
 	}
-	r := w.Request
-	offered := r.offered(loads)
-	if explain {
-		choice, err := r.choose(offered, links)
-		return Turn{ID: w.ID, Choice: choice, Err: err}
+	offered := r.offerTo(w)
+	choice, refusal := r.answer(w, offered)
+	w.turn.Choice = choice
+	if refusal == nil {
+		r.admit(w, choice.Shares)
+		w.turn.Passes = r.pass(w, queue)
+		return
 	}
-	picked, _ := pick(r.fitting(offered), links, r.count())
+
+	w.turn.Err = refusal
 	switch {
-	case picked != nil:
-		return Turn{ID: w.ID, Choice: r.grant(offered, picked)}
-	case r.possible(offered):
-		return Turn{ID: w.ID, Err: errWaiting}
+	case refusal.Never && refusal.OverShare:
+	case r.displace(w, offered):
+		if refusal.OverShare { // it has found room on its user's own GPUs
+			w.turn.Err = errWaiting
+		}
+		r.pass(w, queue)
+	case refusal.OverShare:
+		queue.outgrow(w)
+	default:
+		r.await(w)
 	}
-	return Turn{ID: w.ID, Err: errNever}
+}
+
+// offerTo returns the GPUs that a waiter may choose from. Those that are promised only
+// to others are held back.
+func (r *round) offerTo(w *queued) []*load {
+	offered := w.Request.offered(r.loads)
+	if len(w.Promised) == 0 {
+		return offered
+	}
+	for _, uuid := range w.Promised {
+		r.promises[uuid]--
+	}
+	offered = slices.Clone(offered)
+	for i, l := range offered {
+		if r.promises[l.gpu.UUID] > 0 && !w.isPromised(l) {
+			kept := *l
+			kept.heldBack = true
+			offered[i] = &kept
+		}
+	}
+	return offered
+}
+
+func (r *round) answer(w *queued, offered []*load) (Choice, *Refusal) {
+	request := w.Request
+	explain := w.ID == r.explain
+	fit := w.withinShare(request.fitting(offered), r.links)
+	var choice Choice
+	if explain {
+		choice = request.choose(offered, fit, r.links)
+	} else {
+		picked, _ := pick(fit, r.links, request.count())
+		choice = request.grant(offered, picked)
+	}
+
+	overShare := w.cramped() || w.behindOutgrown()
+	switch {
+	case len(choice.GPUs) > 0:
+		return choice, nil
+	case overShare && request.possible(offered):
+		return choice, w.refuseShare(explain)
+	case explain:
+		return choice, request.refuse(offered)
+	case request.possible(offered):
+		return choice, errWaiting
+	}
+	return choice, errNever
 }
 
 // admit puts a job that may start on its GPUs, for the waiters after it.
-func admit(r Request, shares []Share, loads []*load) {
+func (r *round) admit(w *queued, shares []Share) {
+	w.holding.add(shares)
 	for _, share := range shares {
-		chosen := loads[slices.IndexFunc(loads, func(l *load) bool { return l.gpu.UUID == share.UUID })]
-		chosen.jobsOnCores++
-		for _, l := range sameMemory(chosen, loads) {
-			l.jobs++
-			l.exclusive = r.Exclusive
-			l.available -= share.Reserved
-			if l.parent != nil {
-				l.siblings++
-			}
-			if !r.Reserve {
-				l.starting++
+		for _, l := range r.sameMemory(share.UUID) {
+			l.admit(w.Request, share)
+			if !w.Preemptible {
+				r.future.admit(l, w.Request, share)
 			}
 		}
 	}
 }
 
-// sameMemory returns l, and the other compute instances of its GPU instance.
-func sameMemory(l *load, loads []*load) []*load {
+// admit adds a job that has a share of l's memory.
+func (l *load) admit(r Request, share Share) {
+	l.jobs++
+	l.exclusive = r.Exclusive
+	l.available -= share.Reserved
+	if l.gpu.UUID == share.UUID {
+		l.jobsOnCores++
+	}
+	if l.parent != nil {
+		l.siblings++
+	}
+	if !r.Reserve {
+		l.starting++
+	}
+}
+
+// pass notes that w has got its GPUs, and returns the waiters that it goes before.
+func (r *round) pass(w *queued, queue *fairQueue) (ids []string) {
+	for _, passed := range queue.start(w) {
+		ids = append(ids, passed.ID)
+		// One that has had its turn cannot move up, but can hold more back.
+		if passed.answered && passed.overdue && !passed.cramped() {
+			r.holdBack(passed)
+		}
+	}
+	return ids
+}
+
+// sameMemory returns a GPU, and the other compute instances of its GPU instance.
+func (r *round) sameMemory(uuid string) []*load {
+	l := r.loads[slices.IndexFunc(r.loads, func(l *load) bool { return l.gpu.UUID == uuid })]
 	if l.gpu.MIG == nil {
 		return []*load{l}
 	}
-	return filter(loads, func(other *load) bool { return other.gpu.SharesMemory(l.gpu) })
-}
-
-// holdBack sets GPUs aside for a waiter: those that are nearest to fitting, or for
-// an overdue one all that could. Nothing new starts on them, so they only get nearer.
-func holdBack(w *queued, loads []*load) {
-	r := w.Request
-	fitsLater := func(l *load) bool { return r.obstacle(l.afterJobs()) == none }
-	hopeful := onePerMemory(filter(r.offered(loads), fitsLater))
-	if len(hopeful) < r.count() {
-		return
-	}
-	hopeful = slices.DeleteFunc(hopeful, func(l *load) bool { return l.heldBack })
-	if !w.overdue {
-		slices.SortStableFunc(hopeful, func(a, b *load) int { return cmp.Compare(r.shortfall(*a), r.shortfall(*b)) })
-		hopeful = hopeful[:min(len(hopeful), r.count())]
-	}
-	for _, chosen := range hopeful {
-		for _, l := range sameMemory(chosen, loads) {
-			l.heldBack = true
-		}
-	}
-}
-
-// shortfall ranks GPUs by how far they are from fitting: by the bytes that they
-// lack, and then those that must be emptied, by their number of jobs.
-func (r Request) shortfall(l load) int64 {
-	switch {
-	case r.obstacle(l) == none:
-		return 0
-	case r.Exclusive || l.exclusive:
-		return l.gpu.Total + int64(l.jobs)
-	}
-	_, need := r.need(l.gpu)
-	return 1 + max(0, need-l.available)
+	return filter(r.loads, func(other *load) bool { return other.gpu.SharesMemory(l.gpu) })
 }

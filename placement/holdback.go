@@ -1,0 +1,120 @@
+package placement
+
+import (
+	"cmp"
+	"slices"
+)
+
+// displace promises a waiter the GPUs that others can be asked to leave, if that lets
+// it start.
+func (r *round) displace(w *queued, offered []*load) bool {
+	if r.future == nil || !w.mayDisplace() {
+		return false
+	}
+	// A reading may still show the memory of a job that has just left. That is no reason
+	// for one more to go.
+	if len(w.Promised) > 0 {
+		offered = filter(offered, w.isPromised)
+	}
+	picked := r.future.makeRoom(w, offered, r.links)
+	if picked == nil {
+		return false
+	}
+	w.turn.Yield = r.future.yielding(w, picked)
+	shares := w.Request.grant(picked, picked).Shares
+	w.holding.add(shares)
+	for _, share := range shares {
+		w.turn.HeldBack = append(w.turn.HeldBack, share.UUID)
+		for _, l := range r.sameMemory(share.UUID) {
+			l.heldBack = true
+			r.future.admit(l, w.Request, share)
+		}
+	}
+	return true
+}
+
+func (w *queued) mayDisplace() bool {
+	if w.legacyShare != nil {
+		return len(w.holding.gpus)+w.Request.count() <= *w.legacyShare
+	}
+	return !w.Preemptible
+}
+
+func (w *queued) isPromised(l *load) bool { return slices.Contains(w.Promised, l.gpu.UUID) }
+
+// await holds GPUs back for a waiter, unless its user's earlier waiters will fill the
+// share.
+func (r *round) await(w *queued) {
+	for _, l := range r.loads {
+		if w.isPromised(l) {
+			r.keep(l, w)
+		}
+	}
+	if w.holding.awaited+w.Request.count() > w.room() {
+		return
+	}
+	r.holdBack(w)
+	if len(w.turn.HeldBack) > 0 {
+		w.holding.awaited += w.Request.count()
+	}
+}
+
+// holdBack sets GPUs aside for a waiter: those that are nearest to fitting, or for
+// an overdue one all that could. Nothing new starts on them, so they only get nearer.
+func (r *round) holdBack(w *queued) {
+	request := w.Request
+	hopeful := onePerMemory(filter(request.offered(r.loads), func(l *load) bool { return r.fitsLater(w, l) }))
+	if len(hopeful) < request.count() {
+		return
+	}
+	hopeful = slices.DeleteFunc(hopeful, func(l *load) bool { return l.heldBack })
+	if !w.overdue {
+		shortfall := func(l *load) int64 { return request.shortfall(*r.asSeenBy(w, l)) }
+		slices.SortStableFunc(hopeful, func(a, b *load) int { return cmp.Compare(shortfall(a), shortfall(b)) })
+		lacking := max(0, request.count()-len(w.turn.HeldBack))
+		hopeful = hopeful[:min(len(hopeful), lacking)]
+	}
+	for _, l := range hopeful {
+		r.keep(l, w)
+	}
+}
+
+// fitsLater reports whether a GPU is worth waiting for. A borrower waits only for other
+// borrowers: what an ordinary job leaves may go to the next such job.
+func (r *round) fitsLater(w *queued, l *load) bool {
+	if w.Preemptible {
+		return w.Request.obstacle(*r.future.vacated(l)) == none
+	}
+	return w.Request.obstacle(l.afterJobs()) == none
+}
+
+// asSeenBy leaves out the borrowers, for a waiter that they will yield to.
+func (r *round) asSeenBy(w *queued, l *load) *load {
+	if w.Preemptible {
+		return l
+	}
+	return r.future.vacated(l)
+}
+
+func (r *round) keep(chosen *load, w *queued) {
+	w.turn.HeldBack = append(w.turn.HeldBack, chosen.gpu.UUID)
+	for _, l := range r.sameMemory(chosen.gpu.UUID) {
+		l.heldBack = true
+		if !w.Preemptible {
+			r.future.holdBack(l)
+		}
+	}
+}
+
+// shortfall ranks GPUs by how far they are from fitting: by the bytes that they
+// lack, and then those that must be emptied, by their number of jobs.
+func (r Request) shortfall(l load) int64 {
+	switch {
+	case r.obstacle(l) == none:
+		return 0
+	case r.Exclusive || l.exclusive:
+		return l.gpu.Total + int64(l.jobs)
+	}
+	_, need := r.need(l.gpu)
+	return 1 + max(0, need-l.available)
+}
