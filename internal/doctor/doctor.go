@@ -70,6 +70,7 @@ func Examine(ctx context.Context, driverTimeout time.Duration, tell func(Finding
 	add(checkKernel()...)
 	add(checkState()...)
 	add(checkHistory(ctx))
+	add(checkLogout()...)
 	add(checkPolicy(ctx, reading.GPUs)...)
 	add(checkSlurm(reading.Snapshot)...)
 	return !slices.ContainsFunc(all, func(f Finding) bool { return f.Level == Fail })
