@@ -6,7 +6,7 @@ import (
 )
 
 // idleLimits are what may end the job for doing no work.
-func idleLimits(r Request) (limits []monitor.IdleLimit) {
+func idleLimits(r Request, _ Lease) (limits []monitor.IdleLimit) {
 	if r.IdleTimeout > 0 {
 		limits = append(limits, monitor.IdleLimit{Timeout: r.IdleTimeout, Name: "--idle-timeout " + text.Duration(r.IdleTimeout)})
 	}

@@ -61,7 +61,8 @@ func (l Launcher) run(r Request, lease Lease, start report.Start, p parts) (ende
 	p.journal.tell(notify.Start, report.Outcome{Job: r.Job, Start: &start})
 
 	began := l.Now()
-	watching = monitor.Start(l.monitoring(r, lease, job))
+	onIdle := func() { p.journal.tell(notify.Idle, report.Outcome{Job: r.Job, Start: &start}) }
+	watching = monitor.Start(l.monitoring(r, lease, job, onIdle))
 	result := job.Wait()
 	ended := endedJob{Result: result, top: job.PID(), began: began, lasted: l.Now().Sub(began), explainFailure: watching.ExplainFailure}
 	ended.Findings = watching.Stop()
@@ -105,7 +106,7 @@ func withDefault(env []string, name, value string) []string {
 	return append(env, name+"="+value)
 }
 
-func (l Launcher) monitoring(r Request, lease Lease, job Job) monitor.Config {
+func (l Launcher) monitoring(r Request, lease Lease, job Job, onIdle func()) monitor.Config {
 	_, _, delegated := delegation(r.Command)
 	return monitor.Config{
 		Job: job, Grant: lease.Grant, Record: lease.Update, Log: l.Log,
@@ -114,7 +115,7 @@ func (l Launcher) monitoring(r Request, lease Lease, job Job) monitor.Config {
 			Ledger
 		}{l.Driver, l.Ledger},
 		WarmUp: r.WarmUp, MaxMemory: r.MaxMemory, Exclusive: r.wantsIdle(), Delegated: delegated, Learned: r.LearnSize,
-		IdleLimits: idleLimits(r), OnIdle: func() {},
+		IdleLimits: idleLimits(r, lease), OnIdle: onIdle,
 	}
 }
 

@@ -19,8 +19,9 @@ func TestIdleJobIsWarnedAndEnded(t *testing.T) {
 	for name, steps := range map[string]string{"after its work": "alloc 2G busy 80 sleep 300ms free", "never on its GPU": ""} {
 		t.Run(name, func(t *testing.T) {
 			m := machine(t, oneCard)
-			m.Run("gpurun --idle-timeout 0.6 --report r simjob count TERM saved " + steps + " await-count").Exits(124).
+			m.Run("gpurun --idle-timeout 0.6 --report r --notify 'echo $GPURUN_EVENT >>events' simjob count TERM saved " + steps + " await-count").Exits(124).
 				Says(`(?s)no work on GPU 0 .* will be ended in 0.6s .*--idle-timeout 0.6s.*ending the job: it has done no work`)
+			equal(t, "events", m.Read("events"), "start\nidle\nend\n")
 			equal(t, "SIGTERMs", lines(m, "saved"), 1)
 			equal(t, "ended_by", m.Report("r").EndedBy, "idle-timeout")
 		})
