@@ -31,6 +31,8 @@ rpm:
 contents:
   - {src: usr/bin/gpurun, dst: /usr/bin/}
   - {src: usr/lib/tmpfiles.d/gpurun.conf, dst: /usr/lib/tmpfiles.d/}
+  - {src: usr/lib/systemd/system/gpurun-metrics.service, dst: /usr/lib/systemd/system/}
+  - {src: usr/lib/systemd/system/gpurun-metrics.timer, dst: /usr/lib/systemd/system/}
   - {src: usr/share/gpurun, dst: /usr/share/gpurun, type: tree}
   - {src: usr/share/man/man1/gpurun.1.gz, dst: /usr/share/man/man1/}
   - {src: usr/share/bash-completion/completions/gpurun, dst: /usr/share/bash-completion/completions/}

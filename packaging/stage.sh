@@ -19,6 +19,12 @@ hook() {
 	printf '#!/bin/sh\nexec %q slurm %s --drain\n' "$prefix/bin/gpurun" "$1"
 }
 
+unit() {
+	local content
+	content=$(<"packaging/prometheus/$1")
+	printf '%s\n' "${content//@PREFIX@/"$prefix"}"
+}
+
 put 644 share/man/man1/gpurun.1 packaging/manual.sh docs/reference.md
 put 644 share/doc/gpurun/NOTICES packaging/notices.sh
 put 644 share/doc/gpurun/LICENSE cat LICENSE
@@ -33,5 +39,9 @@ put 755 share/gpurun/slurm/epilog hook epilog
 put 755 share/gpurun/check.py cat test/gpu/check.py
 put 644 share/gpurun/train.py cat test/gpu/train.py
 put 755 share/gpurun/train.sh cat test/gpu/train.sh
+put 755 share/gpurun/prometheus/write-metrics cat packaging/prometheus/write-metrics
+put 644 share/gpurun/prometheus/alerts.yml cat packaging/prometheus/alerts.yml
+put 644 lib/systemd/system/gpurun-metrics.service unit gpurun-metrics.service
+put 644 lib/systemd/system/gpurun-metrics.timer unit gpurun-metrics.timer
 put 644 lib/tmpfiles.d/gpurun.conf cat packaging/tmpfiles.conf
 put 755 bin/gpurun cat "$binary"

@@ -34,8 +34,8 @@ expect() {
 
 # files ROOT ZSH_FOLDER [MANUAL_SUFFIX] lists what every installation has.
 files() {
-	printf '%s\n' "$1"/{bin/gpurun,lib/tmpfiles.d/gpurun.conf} \
-		"$1"/share/{doc/gpurun/{LICENSE,NOTICES},gpurun/{check.py,train.{py,sh},slurm/{prolog,epilog}}} \
+	printf '%s\n' "$1"/{bin/gpurun,lib/tmpfiles.d/gpurun.conf,lib/systemd/system/gpurun-metrics.{service,timer}} \
+		"$1"/share/{doc/gpurun/{LICENSE,NOTICES},gpurun/{check.py,train.{py,sh},slurm/{prolog,epilog},prometheus/{write-metrics,alerts.yml}}} \
 		"$1"/share/{bash-completion/completions/gpurun,fish/vendor_completions.d/gpurun.fish} \
 		"$1/share/zsh/$2/_gpurun" "$1/share/man/man1/gpurun.1${3:-}"
 	find "$repo/docs" -type f -printf "$1/share/doc/gpurun/%f\n"
@@ -90,6 +90,7 @@ check_deb() {
 	same '' "$(MANWIDTH=80 man --warnings gpurun 2>&1 >/dev/null)"
 	expect 'exec /usr/bin/gpurun slurm epilog --drain' cat /usr/share/gpurun/slurm/epilog
 	expect prolog env SLURM_JOB_ID=1 SLURM_JOB_UID=65534 /usr/share/gpurun/slurm/prolog
+	systemd-analyze verify --man=no /usr/lib/systemd/system/gpurun-metrics.{service,timer}
 	expect --gpurun /usr/share/gpurun/check.py --help
 	for module in Go $(go version -m /usr/bin/gpurun | awk '$1 == "dep" { print $2 }'); do
 		expect "== $module " cat /usr/share/doc/gpurun/NOTICES

@@ -29,16 +29,19 @@ func (s Status) advice(user int) (lines []string) {
 			lines = append(lines, g.explainOwnerless())
 		}
 	}
+	if len(s.PolicyWarnings) > 0 {
+		lines = append(lines, "The house rules have "+text.Count(len(s.PolicyWarnings), "mistake", "mistakes")+"; see: gpurun doctor")
+	}
 	if s.ForeignPIDs {
 		lines = append(lines, "The driver gives the host's PIDs, which mean nothing in this container.")
 	}
 
-	mine := slices.DeleteFunc(slices.Clone(s.holders), func(h cleanup.Holder) bool { return h.User != user || !Reclaimable(h) })
+	mine := without(s.holders, func(h holder) bool { return h.User != user || !Reclaimable(h.Holder) })
 	if len(mine) == 0 {
 		return lines
 	}
 	command := "gpurun clean --yes"
-	if slices.ContainsFunc(mine, func(h cleanup.Holder) bool { return h.State != cleanup.Leftover }) {
+	if slices.ContainsFunc(mine, func(h holder) bool { return h.State != cleanup.Leftover }) {
 		command = "gpurun clean"
 	}
 	return append(lines, fmt.Sprintf("To reclaim the memory of %s of yours, run: %s", text.Count(len(mine), "process", "processes"), command))
