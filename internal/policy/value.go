@@ -39,7 +39,7 @@ func (v value) String() string {
 
 func (v value) isUnlimited() bool {
 	s, _ := decode[string](v)
-	return s == unlimited
+	return strings.EqualFold(s, unlimited)
 }
 
 // table goes by the result, since the library decodes any other value to a nil
