@@ -26,22 +26,26 @@ func historyCommand() *command {
 		Command: cli.Command{
 			Name:      "history",
 			ArgsUsage: "[options] [JOB...]",
-			Usage:     "list your past runs, or show one in full",
+			Usage:     "list your past runs, or total all users' use",
 			Description: `List your past runs, the newest last, or show some jobs in full. The peak is
 sampled, and is the largest on any one GPU. GPURUN_HISTORY=off turns the history
 off.
+
+--by and --timeline show the accounts: all users' use, running jobs included, of
+the last 30 days or of --since or --month.
 
 Examples:
   gpurun history --failed --since 1d
   gpurun history lr-0.1
   gpurun history --json | jq '.runs[] | select(.ended_by == "lost")'
+  gpurun history --by user --month last --csv
 `,
-			Flags: flags(
+			Flags: slices.Concat(flags(
 				&option{Name: "failed", Value: toggle(&o.failed), Usage: "only the runs that did not succeed"},
 				&option{Name: "since", Value: positiveDuration(&o.since), Usage: "only the runs that ended within this time"},
 				&option{Name: "last", Aliases: short("n"), Value: parsed("N|all", &o.last, parseRunCount), Usage: "how many runs", DefaultText: "20; with --json, --failed or --since, all"},
 				&option{Name: "json", Value: toggle(&o.json), Usage: "print JSON"},
-			),
+			), flags(o.accounts.options()...)),
 		},
 		reserved:  true,
 		takesJobs: true,
@@ -53,6 +57,7 @@ type historyOptions struct {
 	json, failed bool
 	since        time.Duration
 	last         int // 0 for all
+	accounts     accountsOptions
 }
 
 func parseRunCount(written string) (int, error) {
@@ -69,6 +74,9 @@ func parseRunCount(written string) (int, error) {
 func (o *historyOptions) filters() bool { return o.failed || o.since > 0 }
 
 func (o *historyOptions) run(in *invocation) (exit, error) {
+	if o.accounts.wanted(in) {
+		return o.accounts.run(in, o.since, o.json)
+	}
 	selects := o.filters() || in.given("last")
 	if len(in.args) > 0 && selects {
 		in.fail(errors.New("--failed, --since and --last are for the list, and not for a JOB"))

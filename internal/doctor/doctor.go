@@ -70,6 +70,7 @@ func Examine(ctx context.Context, driverTimeout time.Duration, tell func(Finding
 	add(checkKernel()...)
 	add(checkState()...)
 	add(checkHistory(ctx))
+	add(checkAccounts(ctx))
 	add(checkLogout()...)
 	add(checkPolicy(ctx, reading.GPUs)...)
 	add(checkSlurm(reading.Snapshot)...)

@@ -43,6 +43,8 @@ type world struct {
 	told  chan syscall.Signal
 	lines strings.Builder
 
+	accounts fakeAccounts
+
 	mu       sync.Mutex
 	steps    []string
 	request  machine.Request
@@ -56,8 +58,9 @@ func (w *world) launch(r Request) report.Outcome {
 	return Launcher{
 		Driver: fakeDriver{w}, Ledger: fakeLedger{w}, Signals: w.signals, Now: time.Now, Log: &ui.Log{Out: &w.lines},
 		Notifier: fakeNotifier{w}, CountOOMKills: func() func() int { return func() int { return w.oomKills } },
-		NewJob:  func() (Job, error) { w.did("keeper"); return fakeJob{w}, nil },
-		History: func([]string) History { return fakeHistory{w} },
+		Accounts: &w.accounts,
+		NewJob:   func() (Job, error) { w.did("keeper"); return fakeJob{w}, nil },
+		History:  func([]string) History { return fakeHistory{w} },
 	}.Run(r)
 }
 

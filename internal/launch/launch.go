@@ -27,6 +27,7 @@ func (l Launcher) Run(r Request) report.Outcome {
 	p.journal.close(ctx, outcome, storeErr)
 	p.keeper.close()
 	l.Driver.Close()
+	l.settleAccounts(outcome)
 	l.Notifier.Wait(ctx)
 	l.Log.AwaitTerminal(ctx)
 	return outcome
@@ -37,6 +38,7 @@ type parts struct {
 	signals *signals
 	keeper  *keeper
 	journal *journal
+	account *account // of the current lease
 }
 
 // live is the life of a job, up to the release of its GPUs.
@@ -47,6 +49,7 @@ func (l Launcher) live(r Request, p parts) (outcome report.Outcome, release func
 	}
 
 	start := report.Start{Choice: lease.Choice, Waited: l.Now().Sub(r.Queued)}
+	p.account = l.openAccount(r, lease, start)
 	ended, err := l.run(r, lease, start, p)
 	if err != nil {
 		return report.Outcome{Job: r.Job, Err: err, Start: &start}, func() { lease.Release() }
@@ -54,7 +57,9 @@ func (l Launcher) live(r Request, p parts) (outcome report.Outcome, release func
 
 	verdict := l.verify(p.signals.afterJob(), r, lease.Grant, ended)
 	run := l.summary(r, ended, verdict)
-	return report.Outcome{Job: r.Job, Err: ended.Err, Start: &start, Run: &run}, func() { lease.Release(ids(ended.Survivors)...) }
+	outcome = report.Outcome{Job: r.Job, Err: ended.Err, Start: &start, Run: &run}
+	p.account.close(outcome)
+	return outcome, func() { lease.Release(ids(ended.Survivors)...) }
 }
 
 // Choose is a launch with no job. It returns the CUDA variables, as NAME=value.

@@ -33,6 +33,7 @@ type Launcher struct {
 	Accept func() error
 	// CountOOMKills begins to count the kernel's out-of-memory kills.
 	CountOOMKills func() (since func() int)
+	Accounts      Accounts
 	// Signals are those that ask the launch to end.
 	Signals <-chan syscall.Signal
 	Now     func() time.Time

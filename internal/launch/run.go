@@ -62,7 +62,7 @@ func (l Launcher) run(r Request, lease Lease, start report.Start, p parts) (ende
 
 	began := l.Now()
 	onIdle := func() { p.journal.tell(notify.Idle, report.Outcome{Job: r.Job, Start: &start}) }
-	watching = monitor.Start(l.monitoring(r, lease, job, onIdle))
+	watching = monitor.Start(l.monitoring(r, lease, job, p.account, onIdle))
 	result := job.Wait()
 	ended := endedJob{Result: result, top: job.PID(), began: began, lasted: l.Now().Sub(began), explainFailure: watching.ExplainFailure}
 	ended.Findings = watching.Stop()
@@ -106,10 +106,10 @@ func withDefault(env []string, name, value string) []string {
 	return append(env, name+"="+value)
 }
 
-func (l Launcher) monitoring(r Request, lease Lease, job Job, onIdle func()) monitor.Config {
+func (l Launcher) monitoring(r Request, lease Lease, job Job, account *account, onIdle func()) monitor.Config {
 	_, _, delegated := delegation(r.Command)
 	return monitor.Config{
-		Job: job, Grant: lease.Grant, Record: lease.Update, Log: l.Log,
+		Job: job, Grant: lease.Grant, Record: lease.Update, Measured: account.update, Log: l.Log,
 		Machine: struct {
 			Driver
 			Ledger

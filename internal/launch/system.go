@@ -15,6 +15,7 @@ import (
 	"github.com/gpurun/gpurun/internal/sys/cgroup"
 	"github.com/gpurun/gpurun/internal/sys/spawn"
 	"github.com/gpurun/gpurun/internal/ui"
+	"github.com/gpurun/gpurun/internal/usage"
 	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor"
 )
@@ -36,6 +37,7 @@ func New(config machine.Config, log *ui.Log) Launcher {
 		Gate:          newGate,
 		Notifier:      &notify.Command{},
 		CountOOMKills: func() func() int { return cgroup.CountOOMKills().Since },
+		Accounts:      usage.NewRecorder(),
 		Signals:       endingSignals(),
 		Now:           time.Now,
 		Log:           log,

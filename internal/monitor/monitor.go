@@ -51,7 +51,9 @@ type Config struct {
 	// Record saves the job's processes. Should every supervisor be killed, that is
 	// the only proof that `gpurun clean` has.
 	Record func(machine.Progress)
-	Log    *ui.Log
+	// Measured hears the job's use so far, every few seconds. It must not wait.
+	Measured func([]Use)
+	Log      *ui.Log
 
 	WarmUp    time.Duration
 	MaxMemory placement.Size
@@ -170,6 +172,7 @@ func (m *Monitor) loop(ctx context.Context) {
 			m.sample(ctx)
 			sampleAt = m.age() + sampleEvery<<min(m.failures, maxBackoff)
 		}
+		m.Measured(m.watcher.uses())
 	}
 }
 

@@ -38,6 +38,7 @@ type track struct {
 	growth   growth
 	idle     idleness
 	recent   [2]share
+	meter    meter
 }
 
 // A share is the job's part of a card at one sample.
@@ -104,6 +105,7 @@ func (w *watcher) follow(t *track, at time.Duration, now share) {
 		return
 	}
 	t.recent = [2]share{t.recent[1], now}
+	t.meter.observe(at, now, t.launch)
 	if !t.holding && t.hasBegun(now) {
 		t.holding, t.since = true, at
 	}
