@@ -151,7 +151,7 @@ func TestASuspectUnderAnySubreaper(t *testing.T) {
 			m.Write("trial", "simjob alloc 20G fork [ "+steps+" ready worker hold ]; exec simjob ready orphaned hold")
 			m.Start("./manager -s sh trial")
 			// These have the device open too, but are not orphans.
-			m.Write("watcher", "exec 5<dev/nvidia0; (simjob ready innocent hold; :); :")
+			m.Write("watcher", fmt.Sprintf("exec 5<dev/nvidia%d; (simjob ready innocent hold; :); :", m.FirstMinor))
 			m.PID("orphaned")
 			m.Start("sh watcher")
 			m.PID("innocent")

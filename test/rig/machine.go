@@ -31,6 +31,8 @@ type Machine struct {
 	Env []string
 	// UID is the user that commands run as, or 0 for the test's own.
 	UID int
+	// FirstMinor is N in dev/nvidiaN of the first card, unless that is given a minor.
+	FirstMinor int
 }
 
 // New makes a machine from a file in testdata/machines, or from such a text.
@@ -38,7 +40,7 @@ func New(t testing.TB, description string) *Machine {
 	t.Helper()
 	dir, err := os.MkdirTemp("", "gpurun-")
 	Must(t, err)
-	m := &Machine{T: t, Dir: dir, Env: []string{
+	m := &Machine{T: t, Dir: dir, FirstMinor: newMinors(), Env: []string{
 		"PATH=" + Bin + ":/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "LANG=C.UTF-8", "TERM=xterm",
 		"GPUSIM=" + dir, "LD_LIBRARY_PATH=" + dir, "GPURUN_STATE_DIR=" + dir + "/state", "HOME=" + dir + "/home",
 		// The real machine's rules and accounts stay out of it.
@@ -66,6 +68,15 @@ func New(t testing.TB, description string) *Machine {
 		_ = os.RemoveAll(dir)
 	})
 	return m
+}
+
+var machines atomic.Int32
+
+// newMinors gives each machine device numbers of its own. gpurun would otherwise
+// take another test's process, with its own dev/nvidia0 open, for a suspect.
+func newMinors() (first int) {
+	const maxCards, maxMachines, maxPrograms = 64, 1000, 32768
+	return (os.Getpid()%maxPrograms*maxMachines + int(machines.Add(1))%maxMachines) * maxCards
 }
 
 // Must ends the test on an error.
@@ -107,7 +118,7 @@ func (m *Machine) AsNewUser() *Machine {
 // Set replaces the machine's description, at once for all who read it.
 func (m *Machine) Set(description string) {
 	m.T.Helper()
-	m.Write("machine", Description(description)+"\n")
+	m.Write("machine", fmt.Sprintf("first-minor %d\n%s\n", m.FirstMinor, Description(description)))
 }
 
 // Description returns the text of a file in testdata/machines, or else its argument.

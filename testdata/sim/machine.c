@@ -88,7 +88,7 @@ static void add_gpus(struct machine *m, char *line) {
 		int index = m->gpus++;
 		struct gpu *added = &m->gpu[index];
 		*added = g;
-		if (g.minor < 0) added->minor = index;
+		if (g.minor < 0) added->minor = m->first_minor + index;
 		if (g.bus < 0) added->bus = index + 1;
 		if (!*g.uuid) make_uuid(added->uuid, "GPU", index);
 	}
@@ -133,6 +133,12 @@ static long next_duration(char **line) {
 	return parse_us(word);
 }
 
+static long next_number(char **line) {
+	char word[WORD];
+	copy(word, next_word(line));
+	return atol(word);
+}
+
 void machine_load(struct machine *m, const char *dir) {
 	char path[1100], text[512];
 	memset(m, 0, offsetof(struct machine, gpu));
@@ -151,6 +157,7 @@ void machine_load(struct machine *m, const char *dir) {
 		else if (is(key, "init")) copy(m->init, next_word(&line));
 		else if (is(key, "pids")) copy(m->pids, next_word(&line));
 		else if (is(key, "dead-pids")) copy(m->dead_pids, next_word(&line));
+		else if (is(key, "first-minor")) m->first_minor = next_number(&line);
 		else if (is(key, "start-cost")) m->start_us = next_duration(&line);
 		else if (is(key, "call-cost")) m->call_us = next_duration(&line);
 		else if (is(key, "release-delay")) m->release_us = next_duration(&line);

@@ -44,7 +44,7 @@ struct gpu {
 
 struct machine {
 	char dir[1024], driver[WORD], init[WORD], pids[WORD], dead_pids[WORD];
-	long start_us, call_us, release_us;
+	long first_minor, start_us, call_us, release_us;
 	int gpus;
 	struct gpu gpu[MAX_GPUS];
 };
