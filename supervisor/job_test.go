@@ -30,6 +30,8 @@ func script(text string) supervisor.Command {
 
 func newJob(t *testing.T) *supervisor.Job {
 	t.Helper()
+	// Under -race the keeper would outlast Close.
+	t.Setenv("GORACE", "atexit_sleep_ms=0")
 	job, err := supervisor.New()
 	must(t, err)
 	t.Cleanup(job.Close)
@@ -208,7 +210,7 @@ func TestAFaultStillPanicsDuringAJob(t *testing.T) {
 			}
 		}()
 		var nowhere *int
-		*nowhere = 1 //nolint:staticcheck // the fault is the test
+		*nowhere = 1
 	}()
 	job.Terminate()
 	if r := job.Wait(); r.Status.Signal() != syscall.SIGTERM {

@@ -9,8 +9,8 @@ import (
 	"github.com/gpurun/gpurun/internal/sys/proc"
 )
 
-// This file decides who gets which signal during the grace. It makes no system
-// call: grace.go feeds it snapshots, and sends what it returns.
+// This file decides who gets which signal during the grace, by the roles in role.go.
+// It makes no system call: grace.go feeds it snapshots, and sends what it returns.
 //
 // The aim is that a GPU holder hears one SIGTERM early, whatever stands above
 // it, and keeps all that it needs until it has gone.
@@ -28,8 +28,8 @@ type record struct {
 	askedRound int
 	wasShell   bool
 	pausedFor  []proc.ID // see exittrap.go
-	closeAt    time.Time
-	closed     bool
+	closeAt    time.Time // a carrier may drain its pipe until then
+	closed     bool      // it has had its closing signal
 }
 
 // A shutdown is the memory between rounds.
@@ -73,7 +73,7 @@ func (s *shutdown) plan(job snapshot, at stage) []delivery {
 		r.observe(m, len(job.holders) > 0)
 	}
 	for _, m := range job.roots {
-		if m.PID == at.top {
+		if m.PID == at.top || s.hasAsked(m.ID) {
 			r.visit(m)
 		} else if m.leadsToGPU() || at.orphansDue {
 			r.visitUnlessSpared(m)

@@ -126,6 +126,7 @@ func TestWhoIsSignalled(t *testing.T) {
 		"unless they open a GPU":    {{trap + trainer, "top train"}, {trap + "top/next", ""}, {trap + "top/next gpu &", "next"}},
 
 		"an EXIT trap waits":     {{exit + trainer, "top:SIGSTOP train"}, {exit + "train gpu handler", "top:SIGSTOP"}, {exit + "top/x &", "top"}, {"", ""}},
+		"also in an orphan":      {{"top ignores, top/sh script handler exit, sh/train gpu handler", "top sh:SIGSTOP train"}, {"top ignores, sh script handler exit", "sh"}},
 		"unless it must forward": {{exit + trainer + " &", "top"}},
 		"or is the only way":     {{exit + "top/train gpu ignores", "top train"}},
 
