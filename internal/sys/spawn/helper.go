@@ -34,9 +34,9 @@ const (
 func init() {
 	// A helper keeps the main thread: the kernel prefers it for signals, and
 	// shows its name as the process's.
-	if _, ok := Keeper.Socket(); ok {
-		runtime.LockOSThread()
-	} else if _, ok := Probe.Socket(); ok {
+	_, isKeeper := Keeper.Socket()
+	_, isProbe := Probe.Socket()
+	if isKeeper || isProbe {
 		runtime.LockOSThread()
 	}
 }
@@ -56,7 +56,7 @@ func (r Role) Assume(socket int) {
 	_ = os.WriteFile("/proc/self/comm", []byte(r), 0)
 }
 
-// A Helper is a running child in one of the roles.
+// A Helper is a running child in one of the roles, or a Witness.
 type Helper struct {
 	PID    int
 	Socket int
@@ -123,13 +123,11 @@ func Reap(pid, options int) (int, unix.WaitStatus, error) {
 	defer children.Unlock()
 	var status unix.WaitStatus
 	pid, err := unix.Wait4(pid, &status, options|unix.WNOHANG|unix.WALL, nil)
-	if pid > 0 && (status.Exited() || status.Signaled()) {
-		children.helpers = slices.DeleteFunc(children.helpers, func(h *Helper) bool {
-			if h.PID == pid {
-				h.status.Store(&status)
-			}
-			return h.PID == pid
-		})
+	ended := status.Exited() || status.Signaled()
+	at := slices.IndexFunc(children.helpers, func(h *Helper) bool { return h.PID == pid })
+	if ended && at >= 0 {
+		children.helpers[at].status.Store(&status)
+		children.helpers = slices.Delete(children.helpers, at, at+1)
 	}
 	return pid, status, err
 }
