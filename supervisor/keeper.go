@@ -16,6 +16,9 @@ import (
 const (
 	wakeInterval = 100 * time.Millisecond
 	wakePatience = 5 * time.Second
+
+	// The file, an epoll and an eventfd.
+	descriptorsForPoller = 3
 )
 
 // RunKeeper does the keeper's work if this process was started as one, and
@@ -72,6 +75,9 @@ func (k *keeper) prepare() (err error) {
 		return err
 	}
 	k.signals.Unblock()
+	if err := checkSpareDescriptors(k.conn.FD); err != nil {
+		return err
+	}
 	spawn.Keeper.Assume(k.conn.FD)
 	if err := setSubreaper(true); err != nil {
 		return err
@@ -80,6 +86,19 @@ func (k *keeper) prepare() (err error) {
 	_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGCONT), 0, 0, 0)
 	spawn.ReserveThreads(2)
 	k.tty = openTerminal()
+	return nil
+}
+
+// checkSpareDescriptors comes before the first os.File. The Go runtime then opens
+// its poller, and crashes if it cannot.
+func checkSpareDescriptors(open int) error {
+	for range descriptorsForPoller {
+		spare, err := unix.Dup(open)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(spare)
+	}
 	return nil
 }
 
