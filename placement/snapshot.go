@@ -2,8 +2,8 @@
 //
 // It does no input or output. [Choose] answers one request from a [Snapshot] of
 // the cards and the claims of the jobs that run on them, and [Schedule] answers
-// a whole queue fairly. [Visible], [Select] and [Export] translate between GPUs
-// and the lists that name them.
+// a whole queue fairly. [Forecast] tells each waiter what is in its way. [Visible],
+// [Select] and [Export] translate between GPUs and the lists that name them.
 package placement
 
 import (
