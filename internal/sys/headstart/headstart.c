@@ -1,8 +1,10 @@
 #include <dlfcn.h>
 #include <malloc.h>
+#include <sched.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 
 // In package spawn. They are weak because cgo first links each package alone.
 __attribute__((weak)) void gpurun_start_early_probe(void);
@@ -10,11 +12,22 @@ __attribute__((weak)) void gpurun_start_early_thread(void *(*work)(void *));
 
 // NVML counts its initialisations, so go-nvml's own then finds the work done.
 // That is also the one that reports a failure.
-static void *start_driver(void *unused) {
-	void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_GLOBAL);
-	int (*init)(void) = library ? dlsym(library, "nvmlInit_v2") : NULL;
-	if (init) init();
+static int (*nvml_init)(void);
+
+static void *initialise(void *unused) {
+	nvml_init();
 	return unused;
+}
+
+// On one core, starting a Go runtime would hold up the driver's start, which is
+// mostly a wait. So the probe lets its thread go first, and gpurun waits for a byte
+// from it. That is a blank, which JSON ignores.
+static void start_driver(int socket) {
+	void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_GLOBAL);
+	if (library) nvml_init = dlsym(library, "nvmlInit_v2");
+	if (nvml_init) gpurun_start_early_thread(initialise);
+	sched_yield();
+	send(socket, " ", 1, MSG_NOSIGNAL);
 }
 
 // This is only a guess. A wrong one costs a little time.
@@ -36,6 +49,6 @@ void gpurun_head_start(int argc, char **argv) {
 	// and breaks `ulimit -v`. The job does not inherit this.
 	mallopt(M_ARENA_MAX, 1);
 	if (argc < 2 || strcmp(argv[0], "job-keeper") == 0 || strcmp(argv[0], "job-notifier") == 0) return;
-	if (strcmp(argv[0], "nvml-probe") == 0) gpurun_start_early_thread(start_driver);
+	if (strcmp(argv[0], "nvml-probe") == 0) start_driver(atoi(argv[1]));
 	else if (needs_driver(argc, argv)) gpurun_start_early_probe();
 }

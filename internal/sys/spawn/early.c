@@ -3,6 +3,7 @@
 #include "spawn.h"
 #include <dirent.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,7 +45,12 @@ static void close_inherited(int socket) {
 
 void gpurun_start_early_probe(void) {
 	// The socket would take the place of a closed standard descriptor.
-	if (!gpurun_inherited.closed) gpurun_early_probe = gpurun_spawn_helper("nvml-probe", 1);
+	if (gpurun_inherited.closed) return;
+	gpurun_early_probe = gpurun_spawn_helper("nvml-probe", 1);
+	if (gpurun_early_probe.pid <= 0) return;
+	// Leave the core to the probe until it says that the driver is starting.
+	const int longest_ms = 5;
+	poll(&(struct pollfd){.fd = gpurun_early_probe.socket, .events = POLLIN}, 1, longest_ms);
 }
 
 static pthread_t early_thread;

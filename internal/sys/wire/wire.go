@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +25,7 @@ type Conn[Out, In any] struct {
 	buffered []byte
 	scanned  int // so much of buffered has no newline
 	chunk    [4096]byte
+	prepared sync.Once
 }
 
 // Send writes m, along with some descriptors.
@@ -67,8 +69,18 @@ func (c *Conn[Out, In]) Receive(deadline time.Time) (In, error) {
 		if !deadline.IsZero() && !time.Now().Before(deadline) {
 			return m, os.ErrDeadlineExceeded
 		}
+		c.Prepare()
 		Await(deadline, c.FD)
 	}
+}
+
+// Prepare has encoding/json study the types, which takes far longer than a message
+// does. Receive calls it before its first wait, when that costs nothing.
+func (c *Conn[Out, In]) Prepare() {
+	c.prepared.Do(func() {
+		_, _ = json.Marshal(new(Out))
+		_, _ = json.Marshal(new(In))
+	})
 }
 
 // Next returns a message if a whole one has arrived. It never waits.
