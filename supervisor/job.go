@@ -71,6 +71,7 @@ func New() (*Job, error) {
 	}
 	j.tripwire = pipe
 	j.witness = spawn.StartWitness()
+	go j.conn.Prepare()
 	return j, nil
 }
 

@@ -23,6 +23,8 @@ func BenchmarkLaunch(b *testing.B) {
 	}{
 		{name: "8-idle", gpus: cards(8)},
 		{name: "8-idle-one-core", gpus: cards(8), oneCore: true},
+		// To the ratio, a driver twice as fast is the same as a host half as fast.
+		{name: "8-idle-one-core-quick-driver", gpus: cards(8) + "start-cost 10ms\ncall-cost 50us", oneCore: true},
 		{name: "8-busy", gpus: busy},
 		{name: "64-idle", gpus: cards(64)},
 		{name: "8-idle-beside-10000", gpus: cards(8), beside: 10_000},

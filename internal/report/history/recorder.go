@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -40,7 +41,8 @@ type location struct {
 	key   Key
 }
 
-// NewRecorder returns the recorder for a job.
+// NewRecorder returns the recorder for a job. It prunes the history in the
+// background, while the driver starts.
 func NewRecorder(command []string) *Recorder {
 	r := &Recorder{command: command, last: make(chan struct{})}
 	close(r.last)
@@ -51,6 +53,11 @@ func NewRecorder(command []string) *Recorder {
 		}
 		dir, _ := os.Getwd()
 		return location{store, dir, KeyOf(dir, command)}, nil
+	})
+	r.begin(func(at location) error {
+		// encoding/json's first look at a type would otherwise delay the job.
+		_, _ = json.Marshal(liveRecord{})
+		return at.store.Prune()
 	})
 	return r
 }
@@ -110,14 +117,11 @@ func (r *Recorder) Add(ctx context.Context, run Run) error {
 	})
 }
 
-// Finish ends the job's being live, and prunes the history. It is for after an Add
-// that succeeded: otherwise the job should show as lost, and not vanish.
+// Finish ends the job's being live. It is for after an Add that succeeded:
+// otherwise the job should show as lost, and not vanish.
 func (r *Recorder) Finish(ctx context.Context, id string) error {
 	return r.write(ctx, patience, func(at location) error {
-		if err := slowfs.Write(slowfs.Remove(at.store.livePath(id))); err != nil {
-			return err
-		}
-		return at.store.Prune()
+		return slowfs.Write(slowfs.Remove(at.store.livePath(id)))
 	})
 }
 
@@ -128,17 +132,25 @@ func (r *Recorder) complete(run Run, at location) Run {
 }
 
 func (r *Recorder) write(ctx context.Context, wait time.Duration, f func(location) error) error {
+	result := r.begin(f)
+	return slowfs.Do(ctx, wait, func() error { return <-result })
+}
+
+// begin starts a write, after those before it.
+func (r *Recorder) begin(f func(location) error) <-chan error {
 	previous, done := r.last, make(chan struct{})
 	r.last = done
-	return slowfs.Do(ctx, wait, func() error {
+	result := make(chan error, 1)
+	go func() {
 		defer close(done)
 		<-previous
 		at, err := r.locate()
-		if err != nil {
-			return err
+		if err == nil {
+			err = f(at)
 		}
-		return f(at)
-	})
+		result <- err
+	}()
+	return result
 }
 
 // Check reports whether runs can be stored. It waits no longer than a job would.
