@@ -124,7 +124,7 @@ func (o *accountsOptions) run(in *invocation, since time.Duration, asJSON bool) 
 	}
 	if err == nil && books.dir.Temporary {
 		in.log.Info("accounts", "these records are in the state directory, and last only until a reboot")
-		in.log.Hint("to keep them: sudo install -d -m 1777 " + usage.SystemDir)
+		in.log.Hint("to keep those of later jobs: sudo install -d -m 1777 " + usage.SystemDir)
 	}
 	return exitOK, err
 }

@@ -79,18 +79,30 @@ func (d Dir) resolved() string {
 	return target
 }
 
-// append adds a line to one of the caller's files, and then removes others. It may
-// block for good.
-func (d Dir) append(name string, line []byte, obsolete ...string) error {
+// A change adds a line to one of the caller's files.
+type change struct {
+	name string
+	line []byte
+	// sync has the line on the disk before anything is removed.
+	sync bool
+	// obsolete, if not empty, is a file to remove afterwards.
+	obsolete string
+}
+
+// apply may block for good.
+func (d Dir) apply(c change) error {
 	path := d.resolved()
 	var steps []slowfs.Step
 	// The ledger makes its own directory.
 	if !d.Temporary {
 		steps = append(steps, slowfs.Mkdir(path, dirMode))
 	}
-	steps = append(steps, slowfs.Append(path+"/"+name, line, fileMode))
-	for _, name := range obsolete {
-		steps = append(steps, slowfs.Remove(filepath.Join(path, name)))
+	steps = append(steps, slowfs.Append(path+"/"+c.name, c.line, fileMode))
+	if c.sync {
+		steps = append(steps, slowfs.Sync(path+"/"+c.name))
+	}
+	if c.obsolete != "" {
+		steps = append(steps, slowfs.Tidy(path+"/"+c.obsolete))
 	}
 	return slowfs.Write(steps...)
 }
@@ -99,6 +111,6 @@ func (d Dir) append(name string, line []byte, obsolete ...string) error {
 func (d Dir) Check(ctx context.Context) error {
 	return slowfs.Do(ctx, patience, func() error {
 		name := ownName(time.Now())
-		return d.append(name, []byte("\n"), name)
+		return d.apply(change{name: name, line: []byte("\n"), obsolete: name})
 	})
 }

@@ -1,7 +1,6 @@
 package usage
 
 import (
-	"slices"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/ledger"
@@ -11,12 +10,15 @@ import (
 // Live returns the jobs that hold a claim now, as far as their claims tell. That is
 // all there is of a job that has only just started, or whose launcher records nothing.
 func Live(state ledger.State, gpus placement.Snapshot, now time.Time) []Run {
+	running := map[jobKey]bool{}
+	for _, job := range state.Jobs {
+		running[jobKey{job.User, job.ID}] = true
+	}
 	var runs []Run
 	for _, job := range state.Jobs {
-		isParent := func(other ledger.Entry) bool { return other.ID == job.Within && other.User == job.User }
 		run := Run{
 			User: job.User, ID: job.ID, Host: blank, Start: job.Since, End: now,
-			EndedBy: Running, ExitCode: placement.Unknown, Nested: slices.ContainsFunc(state.Jobs, isParent),
+			EndedBy: Running, ExitCode: placement.Unknown, Nested: running[jobKey{job.User, job.Within}],
 		}
 		for _, share := range job.Shares[:min(len(job.Shares), maxCards)] {
 			card := Card{UUID: toWord(share.UUID), Label: blank, Reserved: share.Reserved, Peak: placement.Unknown, Utilization: placement.Unknown}

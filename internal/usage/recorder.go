@@ -19,6 +19,10 @@ const (
 	firstRecord  = 100 * time.Millisecond
 	shortestStep = time.Second
 	longestStep  = 5 * time.Minute
+
+	// A power cut may keep the removal of a run's own file, and lose the log's new line.
+	// A shorter run is not worth the wait for the disk that prevents it.
+	worthSyncing = time.Minute
 )
 
 // A Recorder writes one job's records in the background. Only Flush waits.
@@ -62,26 +66,24 @@ func (r *Recorder) Progress(run Run) {
 	if r.own == "" {
 		r.own = ownName(run.Start)
 	}
-	own, line := r.own, lineFromHere(run)
-	r.begin(func(d Dir) error { return d.append(own, line) })
+	soFar := change{name: r.own, line: lineFromHere(run)}
+	r.begin(func(d Dir) error { return d.apply(soFar) })
 }
 
 // Finish records a run that has ended. Another may follow.
 func (r *Recorder) Finish(run Run) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	var obsolete []string
-	if r.own != "" {
-		obsolete = []string{r.own}
-	}
+	ended := change{name: logName(run.End), line: lineFromHere(run), sync: run.End.Sub(run.Start) >= worthSyncing, obsolete: r.own}
 	r.own, r.due = "", firstRecord
-	line := lineFromHere(run)
 	r.begin(func(d Dir) error {
-		if d.append(logName(run.End), line, obsolete...) == nil {
+		err := d.apply(ended)
+		if err == nil {
 			return nil
 		}
 		// Another user may have taken the log's name.
-		return d.append(ownName(run.Start), line, obsolete...)
+		ended.name = ownName(run.Start)
+		return d.apply(ended)
 	})
 }
 
@@ -105,14 +107,14 @@ func (r *Recorder) isWriting() bool {
 	}
 }
 
-func (r *Recorder) begin(change func(Dir) error) {
+func (r *Recorder) begin(do func(Dir) error) {
 	previous, next := r.latest, &write{done: make(chan struct{})}
 	r.latest = next
 	go func() {
 		defer close(next.done)
 		<-previous.done
 		dir := r.dir()
-		if err := change(dir); err != nil {
+		if err := do(dir); err != nil {
 			next.err = fmt.Errorf("%s: %w", dir.Path, err)
 		}
 	}()
