@@ -144,7 +144,7 @@ func TestGPUTimeIsTheHoursWithAJob(t *testing.T) {
 
 func TestTextStaysTextInASpreadsheet(t *testing.T) {
 	for name, want := range map[string]string{
-		"ana": "ana", "=1+1": "'=1+1", " @x": "' @x", "-2": "'-2", "+x": "'+x", "0:1": "'0:1", "\t=x": `\t=x`, "a;=1": `a\x3b=1`, "7": "7",
+		"ana": "ana", "=1+1": "'=1+1", "@x": "'@x", "  =x": "'  =x", "-2": "'-2", "+x": "'+x", "0:1": "'0:1", "\t=x": `\t=x`, "a;=1": `a\x3b=1`, "7": "7",
 	} {
 		if got := textCell(name); got != want {
 			t.Errorf("%q becomes %q, want %q", name, got, want)
