@@ -69,14 +69,13 @@ func fileName(at time.Time, key, suffix string) string {
 	return fmt.Sprintf("%s%s.%d.%s%s", filePrefix, at.UTC().Format("2006-01"), os.Geteuid(), key, suffix)
 }
 
-// resolved returns the path to open without following a link. Anyone can plant one
-// in /tmp; elsewhere a link is the administrator's.
-func (d Dir) resolved() string {
-	target, err := filepath.EvalSymlinks(d.Path)
-	if err != nil || filepath.Dir(d.Path) == "/tmp" {
+// toOpen returns the path to open with O_NOFOLLOW. Anyone can plant a link in /tmp.
+// Elsewhere a link is the administrator's, and the dot has it followed.
+func (d Dir) toOpen() string {
+	if filepath.Dir(d.Path) == "/tmp" {
 		return d.Path
 	}
-	return target
+	return d.Path + "/."
 }
 
 // A change adds a line to one of the caller's files.
@@ -87,15 +86,17 @@ type change struct {
 	sync bool
 	// obsolete, if not empty, is a file to remove afterwards.
 	obsolete string
+	// midJob means that gpurun goes on, however long the write takes.
+	midJob bool
 }
 
 // apply may block for good.
 func (d Dir) apply(c change) error {
-	path := d.resolved()
+	path := d.toOpen()
 	var steps []slowfs.Step
 	// The ledger makes its own directory.
 	if !d.Temporary {
-		steps = append(steps, slowfs.Mkdir(path, dirMode))
+		steps = append(steps, slowfs.Mkdir(d.Path, dirMode))
 	}
 	steps = append(steps, slowfs.Append(path+"/"+c.name, c.line, fileMode))
 	if c.sync {
@@ -103,6 +104,9 @@ func (d Dir) apply(c change) error {
 	}
 	if c.obsolete != "" {
 		steps = append(steps, slowfs.Tidy(path+"/"+c.obsolete))
+	}
+	if c.midJob {
+		return slowfs.WriteStoppable(steps...)
 	}
 	return slowfs.Write(steps...)
 }

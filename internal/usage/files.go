@@ -34,7 +34,7 @@ type file struct {
 }
 
 func (d Dir) open() (openDir, error) {
-	f, err := os.OpenFile(d.resolved(), os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	f, err := os.OpenFile(d.toOpen(), os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
 	}

@@ -66,7 +66,7 @@ func (r *Recorder) Progress(run Run) {
 	if r.own == "" {
 		r.own = ownName(run.Start)
 	}
-	soFar := change{name: r.own, line: lineFromHere(run)}
+	soFar := change{name: r.own, line: lineFromHere(run), midJob: true}
 	r.begin(func(d Dir) error { return d.apply(soFar) })
 }
 
@@ -74,7 +74,10 @@ func (r *Recorder) Progress(run Run) {
 func (r *Recorder) Finish(run Run) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	ended := change{name: logName(run.End), line: lineFromHere(run), sync: run.End.Sub(run.Start) >= worthSyncing, obsolete: r.own}
+	ended := change{
+		name: logName(run.End), line: lineFromHere(run), obsolete: r.own,
+		sync: run.End.Sub(run.Start) >= worthSyncing, midJob: run.Borrowed,
+	}
 	r.own, r.due = "", firstRecord
 	r.begin(func(d Dir) error {
 		err := d.apply(ended)

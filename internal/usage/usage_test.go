@@ -207,3 +207,20 @@ func TestWritersAtOnce(t *testing.T) {
 	writers.Wait()
 	expect(t, d, nil, Problems{}, slices.Repeat([]string{"a 1s itself"}, 16)...)
 }
+
+func TestTheDirectoryMayBeALinkExceptInTmp(t *testing.T) {
+	target := Dir{Path: t.TempDir()}
+	planted := fmt.Sprintf("/tmp/gpurun-usage-test-%d", os.Getpid())
+	t.Cleanup(func() { os.Remove(planted) })
+	for link, followed := range map[string]bool{t.TempDir() + "/link": true, planted: false} {
+		must(t, os.Symlink(target.Path, link))
+		r := recorder(Dir{Path: link})
+		r.Finish(run("a", time.Hour, "itself"))
+		<-r.latest.done
+		_, err := Dir{Path: link}.Read(forever, nil, func(Run) {})
+		if (r.latest.err == nil) != followed || (err == nil) != followed {
+			t.Errorf("through %s: %v, %v", link, r.latest.err, err)
+		}
+	}
+	expect(t, target, nil, Problems{}, "a 1h0m0s itself")
+}

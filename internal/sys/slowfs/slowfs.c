@@ -91,13 +91,14 @@ static int run_step(const struct step *s) {
 }
 
 // vfork copies no memory, and suspends only this thread, in a wait that exit ends.
-int gpurun_run_steps(struct step *steps, size_t count) {
+// A stop does not end it, and a shell hears of a stop only when every thread has.
+int gpurun_run_steps(struct step *steps, size_t count, int stoppable) {
 	// Go's handlers must not run in the child.
 	sigset_t all, old;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
 	volatile int result = ECANCELED;
-	int pid = vfork();
+	int pid = stoppable ? fork() : vfork();
 	if (pid == 0) {
 		// Out of reach of Ctrl-Z, and gone with its parent as soon as it can be.
 		setsid();
@@ -111,7 +112,7 @@ int gpurun_run_steps(struct step *steps, size_t count) {
 		_exit(failure);
 	}
 	if (pid < 0) result = errno;
-	// A supervisor may have reaped it first. Under qemu only the status comes back.
+	// A supervisor may have reaped it first. After fork, and under qemu, only the status comes back.
 	int status;
 	if (pid > 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status)) result = WEXITSTATUS(status);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
