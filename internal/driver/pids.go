@@ -55,6 +55,9 @@ func (t *pidTable) translate(gpus []placement.GPU, knownForeign bool) (foreign b
 	t.owners = ownersOf(listed, t.owners)
 	for i, g := range gpus {
 		gpus[i].Processes = byOwner(g, t.owners)
+		if g.Work != nil {
+			putOwners(g.Work.PIDs, t.owners)
+		}
 	}
 	return false
 }
@@ -84,6 +87,14 @@ func ownersOf(listed []int, known map[int]int) map[int]int {
 		}
 	}
 	return owners
+}
+
+func putOwners(ids []int, owners map[int]int) {
+	for i, id := range ids {
+		if pid, found := owners[id]; found {
+			ids[i] = pid
+		}
+	}
 }
 
 // byOwner returns the processes of g under their PIDs, each once.
