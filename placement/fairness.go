@@ -59,6 +59,9 @@ func newFairQueue(claims []Claim, waiters []*queued, maxPasses int) *fairQueue {
 		}
 		user.waiters = append(user.waiters, w)
 	}
+	for _, w := range waiters {
+		w.holding.promise(w.Promised)
+	}
 	for _, user := range q.users {
 		user.promote()
 		q.findFirst(user)

@@ -191,6 +191,12 @@ func (f future) holdBack(l *load) {
 	}
 }
 
+// canBeVacated reports whether any job on the GPU would make way.
+func (f future) canBeVacated(l *load) bool {
+	g := f.of(l)
+	return g != nil && slices.ContainsFunc(g.stays, func(s stay) bool { return s.borrows || s.idle })
+}
+
 // vacated returns l as it would be without borrowers.
 func (f future) vacated(l *load) *load {
 	if g := f.of(l); g != nil {

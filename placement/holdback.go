@@ -34,10 +34,10 @@ func (r *round) displace(w *queued, offered []*load) bool {
 }
 
 func (w *queued) mayDisplace() bool {
-	if w.legacyShare != nil {
-		return len(w.holding.gpus)+w.Request.count() <= *w.legacyShare
+	if w.legacyShare != nil && len(w.holding.gpus)+w.Request.count() > *w.legacyShare {
+		return false
 	}
-	return !w.Preemptible
+	return !w.Preemptible && !w.DryRun
 }
 
 func (w *queued) isPromised(l *load) bool { return slices.Contains(w.Promised, l.gpu.UUID) }
@@ -62,6 +62,9 @@ func (r *round) await(w *queued) {
 // holdBack sets GPUs aside for a waiter: those that are nearest to fitting, or for
 // an overdue one all that could. Nothing new starts on them, so they only get nearer.
 func (r *round) holdBack(w *queued) {
+	if !slices.ContainsFunc(r.loads, func(l *load) bool { return !l.heldBack }) {
+		return // as for most of a long queue
+	}
 	request := w.Request
 	hopeful := onePerMemory(filter(request.offered(r.loads), func(l *load) bool { return r.fitsLater(w, l) }))
 	if len(hopeful) < request.count() {
@@ -90,7 +93,7 @@ func (r *round) fitsLater(w *queued, l *load) bool {
 
 // asSeenBy leaves out the borrowers, for a waiter that they will yield to.
 func (r *round) asSeenBy(w *queued, l *load) *load {
-	if w.Preemptible {
+	if !w.mayDisplace() {
 		return l
 	}
 	return r.future.vacated(l)
@@ -100,7 +103,9 @@ func (r *round) keep(chosen *load, w *queued) {
 	w.turn.HeldBack = append(w.turn.HeldBack, chosen.gpu.UUID)
 	for _, l := range r.sameMemory(chosen.gpu.UUID) {
 		l.heldBack = true
-		if !w.Preemptible {
+		// It would otherwise shield a borrower from the waiters behind it.
+		shields := !w.mayDisplace() && r.future.canBeVacated(l)
+		if !w.Preemptible && !shields {
 			r.future.holdBack(l)
 		}
 	}

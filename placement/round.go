@@ -94,6 +94,7 @@ func (r *round) serve(w *queued, queue *fairQueue) {
 		w.turn.Err = errWaiting
 		return
 	}
+	w.holding.redeem(w.Promised)
 	offered := r.offerTo(w)
 	choice, refusal := r.answer(w, offered)
 	w.turn.Choice = choice

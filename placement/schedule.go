@@ -28,6 +28,8 @@ type Waiter struct {
 	MaxGPUs *int
 	// Preemptible marks a borrower. It gets only what the other waiters leave.
 	Preemptible bool
+	// DryRun marks a waiter that will claim nothing, so nobody leaves for it.
+	DryRun bool
 	// Promoted, if not zero, puts it first among its user's waiters, behind only those
 	// promoted later. It takes the turn of the one that was first.
 	Promoted time.Time

@@ -10,8 +10,8 @@ import (
 
 // A holding is what one user has while a schedule is being made.
 type holding struct {
-	// gpus has the UUIDs that the user's jobs are on, or are about to be.
-	gpus map[string]bool
+	// gpus counts, by UUID, the user's jobs that are on a GPU or are about to be.
+	gpus map[string]int
 	// awaited counts the GPUs that are held back for the user's waiters.
 	awaited int
 	// outgrown is the user's first waiter that is over the share.
@@ -19,7 +19,7 @@ type holding struct {
 }
 
 func newHolding(claims []Claim, user int) *holding {
-	h := &holding{gpus: map[string]bool{}}
+	h := &holding{gpus: map[string]int{}}
 	for _, c := range claims {
 		if c.User == user {
 			h.add(c.Shares)
@@ -30,7 +30,24 @@ func newHolding(claims []Claim, user int) *holding {
 
 func (h *holding) add(shares []Share) {
 	for _, share := range shares {
-		h.gpus[share.UUID] = true
+		h.gpus[share.UUID]++
+	}
+}
+
+// promise counts GPUs for a waiter until its turn, so that no other of the user's takes
+// its part of the share.
+func (h *holding) promise(uuids []string) {
+	for _, uuid := range uuids {
+		h.gpus[uuid]++
+	}
+}
+
+func (h *holding) redeem(uuids []string) {
+	for _, uuid := range uuids {
+		h.gpus[uuid]--
+		if h.gpus[uuid] == 0 {
+			delete(h.gpus, uuid)
+		}
 	}
 }
 
@@ -84,7 +101,7 @@ func (w *queued) cramped() bool { return w.Request.count() > w.room() }
 
 func (w *queued) neverAllowed() bool { return w.MaxGPUs != nil && w.Request.count() > *w.MaxGPUs }
 
-func (w *queued) isNew(l *load) bool { return !w.holding.gpus[l.gpu.UUID] }
+func (w *queued) isNew(l *load) bool { return w.holding.gpus[l.gpu.UUID] == 0 }
 
 // withinShare narrows the GPUs that fit so that any choice among them is within the
 // waiter's share.

@@ -121,12 +121,12 @@ func (f *forecast) slots(w *prospect, until func(gpu int) time.Duration) []time.
 
 // slotsInShare keeps as many slots as the share has: the user's own GPUs, and the
 // soonest of the rest. While one of those is empty, the share has room for it.
-func (f *forecast) slotsInShare(w *prospect, held map[string]bool) []time.Duration {
+func (f *forecast) slotsInShare(w *prospect, held map[string]int) []time.Duration {
 	var own, others []time.Duration
 	for i, g := range f.gpus {
 		switch {
 		case !w.hopeful[i]:
-		case held[g.pooled.UUID]:
+		case held[g.pooled.UUID] > 0:
 			own = append(own, f.untilEmpty(i))
 		default:
 			others = append(others, f.untilEmpty(i))
@@ -182,10 +182,10 @@ func afterSharing(slots []time.Duration, rivals []*prospect, count int) time.Dur
 
 // afterAll is when every job that matters has ended, and the earlier waiters have run one
 // after another.
-func (f *forecast) afterAll(w *prospect, earlier []*prospect, held map[string]bool) (wait time.Duration) {
+func (f *forecast) afterAll(w *prospect, earlier []*prospect, held map[string]int) (wait time.Duration) {
 	for i, g := range f.gpus {
 		wanted := slices.ContainsFunc(earlier, func(x *prospect) bool { return x.hopeful[i] })
-		if wanted || w.hopeful[i] || held[g.pooled.UUID] {
+		if wanted || w.hopeful[i] || held[g.pooled.UUID] > 0 {
 			wait = max(wait, f.untilEmpty(i))
 		}
 	}
