@@ -33,6 +33,7 @@ func Detail(j Job) string {
 		row("GPU "+text.Safe(g.Label), describeGPU(g))
 	}
 	row("result", result(j))
+	row("borrowed", borrowed(j))
 	row("error", orEmpty(j.Error))
 	row("memory", orEmpty(j.Memory))
 	for _, n := range j.Notes {
@@ -59,6 +60,17 @@ func describeGPU(g history.GPU) string {
 		about += ", peak " + text.Bytes(*g.Peak)
 	}
 	return about
+}
+
+func borrowed(j Job) string {
+	if !j.Preemptible {
+		return ""
+	}
+	restarts := text.Count(j.Restarts, "restart", "restarts")
+	if j.Live() {
+		return restarts + " so far"
+	}
+	return text.Duration(time.Duration(j.Borrowed*float64(time.Second))) + ", with " + restarts
 }
 
 func result(j Job) string {

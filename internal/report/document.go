@@ -33,6 +33,10 @@ type document struct {
 	// Killed are the GPU holders that needed SIGKILL.
 	Killed []namedProcess `json:"killed"`
 	Notes  []monitor.Note `json:"notes"`
+
+	Preemptible bool    `json:"preemptible"`
+	Restarts    int     `json:"restarts"`
+	Borrowed    float64 `json:"borrowed_seconds"`
 }
 
 type namedProcess struct {
@@ -44,7 +48,12 @@ type namedProcess struct {
 func (o Outcome) JSON() []byte { return ui.JSON(o.document(), true) }
 
 func (o Outcome) document() document {
-	d := document{Schema: 1, ID: o.ID, Name: unlessEmpty(o.Name), Log: unlessEmpty(o.Log), Memory: o.memory(), GPUs: o.gpus()}
+	d := document{
+		Schema: 1, ID: o.ID, Name: unlessEmpty(o.Name), Log: unlessEmpty(o.Log),
+		Preemptible: o.Preemptible, Restarts: o.restarts(), Borrowed: seconds(o.borrowed()),
+	}
+	o = o.whole()
+	d.Memory, d.GPUs = o.memory(), o.gpus()
 	status := o.Status()
 	var endedBy EndedBy
 	if o.isOver() {
@@ -60,7 +69,10 @@ func (o Outcome) document() document {
 	if o.Start != nil {
 		d.Waited = new(seconds(o.Start.Waited))
 	}
-	var run Run
+	run := Run{Notes: o.Yielded.notes}
+	if o.endedInQueue() {
+		d.EndedBy, d.Waited, d.Seconds = &endedBy, new(seconds(o.Yielded.Waited)), new(seconds(o.Yielded.Lasted))
+	}
 	if o.Run != nil {
 		run = *o.Run
 		d.EndedBy = &endedBy
@@ -80,21 +92,19 @@ func (o Outcome) document() document {
 func (o Outcome) Entry() history.Run {
 	d := o.document()
 	run := history.Run{
-		ID: o.ID, Name: d.Name, Started: o.Queued, Queued: &o.Queued, Waited: d.Waited, Seconds: d.Seconds,
+		ID: o.ID, Name: d.Name, Started: o.firstStarted(), Queued: new(o.firstQueued()), Waited: d.Waited, Seconds: d.Seconds,
 		GPUs: d.GPUs, Memory: d.Memory, ExitCode: Code(o.Status()), Signal: d.Signal, Error: d.Error, Cancelled: d.Cancelled,
 		Notes: d.Notes, Log: d.Log, After: o.After, RequeueOf: o.RequeueOf,
-	}
-	if o.Start != nil {
-		run.Started = o.Queued.Add(o.Start.Waited)
+		Preemptible: d.Preemptible, Restarts: d.Restarts, Borrowed: d.Borrowed, Samples: o.Yielded.series,
 	}
 	if o.Run != nil {
-		run.Samples = o.Run.Series
+		run.Samples = o.whole().Run.Series
 	}
 	if o.isOver() {
 		endedBy, _ := o.endedBy()
 		run.EndedBy, run.Ended = &endedBy, new(time.Now())
 	}
-	if o.isOver() && o.Run == nil {
+	if o.isOver() && run.Seconds == nil {
 		run.Seconds = new(0.0)
 	}
 	return run

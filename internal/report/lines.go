@@ -25,7 +25,7 @@ func (o Outcome) Values() []ui.Value {
 func (o Outcome) Say(log *ui.Log) {
 	values := o.Values()
 	if o.Run != nil {
-		o.sayEnd(log, values)
+		o.whole().sayEnd(log, values)
 	}
 	if o.Err != nil {
 		FailureOf(o.Err).Say(log, values...)
@@ -38,6 +38,9 @@ func (o Outcome) sayEnd(log *ui.Log, values []ui.Value) {
 		log.Info("kept", "keeping "+listProcesses(kept), ui.Field("kept", named(kept)))
 	}
 	line := describeStatus(run.Result) + " after " + text.Duration(run.Lasted)
+	if restarts := o.restarts(); restarts > 0 {
+		line += " and " + text.Count(restarts, "restart", "restarts")
+	}
 	if peak, known := history.Peak(o.gpus()); known {
 		line += ", peak " + text.Bytes(peak)
 	}
@@ -92,11 +95,15 @@ func DescribeVerdict(gpus []placement.GPU, v cleanup.Verdict) string {
 
 // SayVerdict writes an end line. Unless the memory was freed, it is a warning.
 func SayVerdict(log *ui.Log, line string, v cleanup.Verdict, values ...ui.Value) {
+	sayVerdict(log, "end", line, v, values)
+}
+
+func sayVerdict(log *ui.Log, event, line string, v cleanup.Verdict, values []ui.Value) {
 	if v.Outcome == cleanup.Freed {
-		log.Info("end", line, values...)
+		log.Info(event, line, values...)
 		return
 	}
-	log.Warn("end", line, values...)
+	log.Warn(event, line, values...)
 	log.Hint(verdictHint(v), values...)
 }
 

@@ -17,11 +17,15 @@ import (
 // A Job is what is known of a launch from its first moment.
 type Job struct {
 	ID, Name string
-	Queued   time.Time
+	// Queued is when it joined the queue, or last did so again.
+	Queued time.Time
 	// Log is the path of a detached job's output.
 	Log       string
 	After     []history.Dependency
 	RequeueOf string
+	// Preemptible makes it a borrower.
+	Preemptible bool
+	Yielded     Yielded
 }
 
 // Detached reports whether the job runs apart from its caller.
@@ -71,6 +75,8 @@ const (
 	MaxMemory   EndedBy = "max-memory"
 	IdleTimeout EndedBy = "idle-timeout"
 	Keyboard    EndedBy = "keyboard"
+	// Yield ends a run and not the job, unless that could not be run again.
+	Yield EndedBy = "yield"
 	// Cancel is written as Request, with "cancelled" set.
 	Cancel EndedBy = "cancel"
 
@@ -111,6 +117,8 @@ func (o Outcome) Status() Status {
 		return Held
 	case o.Err != nil:
 		return StatusOf(o.Err)
+	case run.EndedBy == Yield:
+		return NoRoom // it has not finished
 	case run.EndedBy == Keyboard:
 		// Under --wait-children the top process may have succeeded long before.
 		return Status(syscall.SIGINT)

@@ -39,6 +39,11 @@ type Run struct {
 	After []Dependency `json:"after,omitempty"`
 	// RequeueOf is the ID of the run that this one repeats.
 	RequeueOf string `json:"requeue_of,omitempty"`
+
+	// A borrower's runs are all one Run, with the GPUs of the last.
+	Preemptible bool    `json:"preemptible"`
+	Restarts    int     `json:"restarts"`
+	Borrowed    float64 `json:"borrowed_seconds"`
 }
 
 // EndedBy is why a job ended.

@@ -1,0 +1,143 @@
+package report
+
+import (
+	"slices"
+	"time"
+
+	"github.com/gpurun/gpurun/internal/monitor"
+	"github.com/gpurun/gpurun/internal/ui"
+	"github.com/gpurun/gpurun/internal/ui/text"
+)
+
+const (
+	// KilledAtYield is the kind of note for a borrower that did not yield in time.
+	KilledAtYield monitor.Kind = "killed-at-yield"
+	// maxSeries bounds the points of a borrower, however often it runs.
+	maxSeries = 128
+)
+
+// Yielded sums up the runs of a borrower that ended in a yield. To its user they are all
+// one job with the run that follows.
+type Yielded struct {
+	Runs int
+	// Queued and Started are those of the first run.
+	Queued, Started time.Time
+	Waited, Lasted  time.Duration
+	peak            int64
+	notes           []monitor.Note
+	series          []monitor.Point
+}
+
+// Again returns the job as it queues after a run that yielded.
+func (o Outcome) Again(now time.Time) Job {
+	whole := o.whole()
+	j := o.Job
+	j.Queued = now
+	j.Yielded = Yielded{
+		Runs: o.Yielded.Runs + 1, Queued: o.firstQueued(), Started: o.firstStarted(),
+		Waited: whole.Start.Waited, Lasted: whole.Run.Lasted,
+		peak: max(o.Yielded.peak, slices.Max(whole.Run.Peaks)), notes: whole.Run.Notes, series: whole.Run.Series,
+	}
+	return j
+}
+
+// whole returns the outcome with the earlier runs counted in.
+func (o Outcome) whole() Outcome {
+	earlier := o.Yielded
+	if earlier.Runs == 0 || o.Start == nil {
+		return o
+	}
+	o.Start = &Start{Choice: o.Start.Choice, Waited: earlier.Waited + o.Start.Waited}
+	if o.Run == nil {
+		return o
+	}
+	run := *o.Run
+	run.Lasted += earlier.Lasted
+	run.Notes = earlier.notesWith(run.Notes)
+	run.Series = earlier.seriesWith(run.Series)
+	// A last run that was brief must not teach --min-free auto too small a size.
+	run.Peaks = slices.Clone(run.Peaks)
+	if len(run.Peaks) > 0 && earlier.peak > max(0, slices.Max(run.Peaks)) {
+		run.Peaks[0] = earlier.peak
+	}
+	o.Run = &run
+	return o
+}
+
+// notesWith keeps the latest note of each kind.
+func (y Yielded) notesWith(latest []monitor.Note) []monitor.Note {
+	kept := slices.DeleteFunc(slices.Clone(y.notes), func(old monitor.Note) bool {
+		return slices.ContainsFunc(latest, func(n monitor.Note) bool { return n.Kind == old.Kind })
+	})
+	return append(kept, latest...)
+}
+
+// seriesWith joins the runs end to end, and drops every other point once there are too many.
+func (y Yielded) seriesWith(latest []monitor.Point) []monitor.Point {
+	series := slices.Clone(y.series)
+	for _, p := range latest {
+		p.Seconds += seconds(y.Lasted)
+		series = append(series, p)
+	}
+	if len(series) <= maxSeries {
+		return series
+	}
+	var thinned []monitor.Point
+	for pair := range slices.Chunk(series, 2) {
+		thinned = append(thinned, pair[0])
+	}
+	return thinned
+}
+
+func (o Outcome) firstQueued() time.Time {
+	if o.Yielded.Runs > 0 {
+		return o.Yielded.Queued
+	}
+	return o.Queued
+}
+
+// firstStarted is when it was queued, for a job that has never started.
+func (o Outcome) firstStarted() time.Time {
+	switch {
+	case o.Yielded.Runs > 0:
+		return o.Yielded.Started
+	case o.Start != nil:
+		return o.Queued.Add(o.Start.Waited)
+	}
+	return o.Queued
+}
+
+// restarts is the GPURUN_JOB_RESTARTS of its latest run.
+func (o Outcome) restarts() int {
+	if o.Start == nil {
+		return max(0, o.Yielded.Runs-1)
+	}
+	return o.Yielded.Runs
+}
+
+// borrowed is how long it has run on lent GPUs.
+func (o Outcome) borrowed() time.Duration {
+	if !o.Preemptible || o.Run == nil {
+		return o.Yielded.Lasted
+	}
+	return o.Yielded.Lasted + o.Run.Lasted
+}
+
+// endedInQueue reports whether a borrower that has run never got to run again.
+func (o Outcome) endedInQueue() bool { return o.Yielded.Runs > 0 && o.Run == nil && o.isOver() }
+
+// SayYielded writes the end line of a run that the job will follow with another, after
+// a pause.
+func (o Outcome) SayYielded(log *ui.Log, pause time.Duration) {
+	run := o.Run
+	line := "yielded after " + text.Duration(run.Lasted) + " (" + describeStatus(run.Result) + "), " + DescribeVerdict(o.Start.GPUs, run.Verdict)
+	line += "; queueing again"
+	if pause > 0 {
+		line += " in " + text.Duration(pause) + ", as its runs keep being cut short"
+	}
+	values := []ui.Value{
+		ui.Field("restarts", o.restarts()), ui.Field("borrowed_seconds", seconds(o.borrowed())), ui.Field("pause_seconds", seconds(pause)),
+		ui.Field("memory", o.memory()), ui.Field("gpus", o.gpus()),
+	}
+	sayVerdict(log, "yielded", line, run.Verdict, values)
+}
