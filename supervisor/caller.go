@@ -73,6 +73,10 @@ func (c *caller) wait() Result {
 	}
 	c.takeTerminalBack()
 	c.release()
+	// These came too late for the job, and too early for the program's own handlers.
+	for _, e := range slices.Concat(c.deferred, c.signals.Pending()) {
+		c.announceSignal(e.Signal)
+	}
 	if c.done.HasStatus && c.done.Status.Signaled() {
 		c.tty.restoreModes()
 	}

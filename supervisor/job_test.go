@@ -226,3 +226,54 @@ func TestImportingStartsNoProcess(t *testing.T) {
 		t.Errorf("children at the start: %v", childrenAtStart)
 	}
 }
+
+func TestASignalIsToldEvenIfTheJobIsEndingAlready(t *testing.T) {
+	c := script("trap '' TERM; echo; exec sleep 60")
+	var job *supervisor.Job
+	var told []syscall.Signal
+	c.Notify = func(e supervisor.Event) {
+		switch e.Kind {
+		case supervisor.Ending:
+			_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
+		case supervisor.Signalled:
+			told = append(told, e.Signal)
+			job.TerminateWithin(0)
+		}
+	}
+	c.Grace = 20 * time.Second
+	job = startAndAwaitLine(t.Context(), t, c)
+	job.Terminate()
+	job.Wait()
+	if !slices.Equal(told, []syscall.Signal{syscall.SIGTERM}) {
+		t.Errorf("told of %v", told)
+	}
+}
+
+func TestAJobThatHadFinishedDoesNotCountAsTerminated(t *testing.T) {
+	c := script("echo; read -r _; exit 3")
+	input, typing, err := os.Pipe()
+	must(t, err)
+	defer input.Close()
+	c.Stdin = input
+	job := startAndAwaitLine(t.Context(), t, c)
+	top := job.Processes()[0]
+
+	// The keeper is to find the exit and the order together. Wait continues it.
+	must(t, job.Keeper().Signal(syscall.SIGSTOP))
+	await(t, func() bool { keeper, _ := job.Keeper().Stat(); return keeper.Stopped() })
+	must(t, typing.Close())
+	await(t, func() bool { return !top.Alive() })
+	job.Terminate()
+	if r := job.Wait(); r.Cause != supervisor.Finished || r.Status.ExitStatus() != 3 {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func await(t *testing.T, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !condition(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("waited in vain")
+		}
+	}
+}

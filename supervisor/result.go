@@ -29,6 +29,7 @@ const (
 	EndingLeftover                      // processes outlived the top one, and are being ended
 	KeeperLost                          // the keeper died, and the caller is ending the job
 	Ending                              // the job has started to end, for any reason; told once
+	Signalled                           // a signal that ends programs came for the caller, or from the terminal
 )
 
 // An Event is news of a running job.
@@ -39,6 +40,9 @@ type Event struct {
 	Names []string
 	// Deadline goes with Ending. What is left of the job then gets SIGKILL.
 	Deadline time.Time `json:"-"`
+	// Signal goes with Signalled: SIGTERM, SIGINT, SIGHUP or SIGQUIT, unless the
+	// process started with it ignored. The job has it too, and may well go on.
+	Signal syscall.Signal `json:"-"`
 }
 
 // A Cause is why a job ended.

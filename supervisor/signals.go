@@ -21,6 +21,7 @@ func wasIgnored(s unix.Signal) bool { return spawn.Inherited().Ignores(s) }
 
 // handleSignal deals with a signal that the caller has received.
 func (c *caller) handleSignal(e sig.Event) {
+	c.announceSignal(e.Signal)
 	switch s := e.Signal; {
 	case s == 0: // a wake-up
 	case s == unix.SIGCHLD && !e.Sent:
@@ -41,6 +42,15 @@ func (c *caller) handleSignal(e sig.Event) {
 		c.interrupted(e)
 	default:
 		c.forward(e)
+	}
+}
+
+// announceSignal lets a program that runs jobs in turn know that it is to stop. The
+// Cause does not show a signal that finds the job ending already.
+func (c *caller) announceSignal(s unix.Signal) {
+	endsPrograms := s == unix.SIGTERM || stopsScripts(s)
+	if endsPrograms && !wasIgnored(s) {
+		c.notify(Event{Kind: Signalled, Signal: s})
 	}
 }
 
@@ -85,6 +95,7 @@ func (c *caller) terminalSignalledJob(s unix.Signal) {
 	if !isTerminalSignal(s) {
 		return
 	}
+	c.announceSignal(s)
 	// Bare, the calling script and the pipeline would have had it too.
 	c.signalNeighbours(s)
 	switch {

@@ -58,7 +58,7 @@ func (t *tree) obey(o order) {
 	case actSignalGroup:
 		t.passToGroup(o.Signal)
 	case actTerminate:
-		t.terminate(Terminated, o.Grace)
+		t.terminateUnlessFinished(o.Grace)
 	case actKill:
 		t.setDeadline(Killed, 0)
 	case actHurry:
@@ -67,6 +67,19 @@ func (t *tree) obey(o order) {
 		t.killing.giveUpAt = earliest(t.killing.giveUpAt, time.Now().Add(leastKillTimeout))
 	case actHold, actAwake, actLeaveSession: // the keeper's own
 	}
+}
+
+// terminateUnlessFinished does not take a job that has just finished for one that was
+// cut short. Its caller might run it again.
+func (t *tree) terminateUnlessFinished(grace time.Duration) {
+	_, childless := t.reap()
+	if childless {
+		return
+	}
+	if !t.grace.begun() {
+		t.beginEndingIfDue()
+	}
+	t.terminate(Terminated, grace)
 }
 
 // terminate asks the job to end. If it is ending already, only a shorter grace
