@@ -43,6 +43,7 @@ func subcommands() []*command {
 		historyCommand(),
 		logsCommand(),
 		awaitCommand(),
+		promoteCommand(),
 		requeueCommand(),
 		doctorCommand(),
 		slurmCommand(),

@@ -51,7 +51,11 @@ func notHere(word string, found List) error {
 
 func fromLedger(entries []ledger.Entry) (l List) {
 	for _, e := range entries {
-		l = append(l, Job{ID: e.ID, Queued: &e.Since})
+		job := Job{ID: e.ID, Queued: &e.Since}
+		if e.Name != "" {
+			job.Name = &e.Name
+		}
+		l = append(l, job)
 	}
 	return l
 }

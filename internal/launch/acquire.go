@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,29 +14,48 @@ import (
 	"github.com/gpurun/gpurun/placement/machine"
 )
 
-// acquire gets a job its lease. It returns the request with its size settled.
+// acquire gets a job its lease. It returns the request with its size and its time
+// limit settled.
 func (l Launcher) acquire(ctx context.Context, r Request, p parts) (Request, Lease, error) {
-	if err := l.awaitDependencies(ctx, r, p); err != nil {
+	after, err := l.dependencies(ctx, r)
+	if err != nil {
 		return r, Lease{}, err
 	}
-	if r.LearnSize {
-		var err error
-		r.GPUs, err = l.learnSize(ctx, r.GPUs, p.journal.history)
-		if err != nil {
-			lease, err := l.withoutGPUs(ctx, r, err)
-			return r, lease, err
-		}
+	size := &sizer{log: l.Log, past: p.journal.history, asked: r.GPUs, now: r.GPUs}
+	lease, err := l.reserveSized(ctx, r, p, size, after)
+	if err != nil {
+		return r, Lease{}, err
 	}
-	lease, err := l.reserve(ctx, r, p)
-	return r, lease, err
+	if len(lease.GPUs) == 0 {
+		return r, lease, after.awaitWithoutGPU(ctx, r, p.journal)
+	}
+	r.GPUs = size.now
+	r.TimeLimit = cmp.Or(lease.Limits.TimeLimit.Value, r.TimeLimit)
+	return r, lease, nil
+}
+
+func (l Launcher) reserveSized(ctx context.Context, r Request, p parts, size *sizer, after dependencies) (Lease, error) {
+	if r.LearnSize {
+		if err := size.first(ctx, l.Driver); err != nil {
+			return l.withoutGPUs(ctx, r, err)
+		}
+		r.GPUs = size.now
+	}
+	request := r.reservation()
+	if r.LearnSize {
+		request.Revise = size.again
+	}
+	if len(after.pending) > 0 {
+		request.After, request.Ready = after.pending, after.await
+	}
+	return l.reserve(ctx, r, p, request)
 }
 
 // reserve finds the GPUs, queueing if asked to.
-func (l Launcher) reserve(ctx context.Context, r Request, p parts) (Lease, error) {
+func (l Launcher) reserve(ctx context.Context, r Request, p parts, request machine.Request) (Lease, error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	line := &queueLine{log: l.Log, now: l.Now, id: r.ID, since: r.Queued}
-	request := r.reservation()
 	request.Root = p.keeper.id
 	request.Notify = func(e machine.Event) {
 		if e.Kind == machine.Queued && !request.DryRun {
@@ -70,6 +90,10 @@ func (l Launcher) hearReservation(ctx context.Context, e machine.Event, keeper *
 		l.warn(e.Warning)
 	case machine.AwaitingEnd:
 		l.sayAwaitingEnd(e)
+	case machine.AwaitingYield:
+		l.sayAwaitingYield(e)
+	case machine.Blocked:
+		line.blocked(e)
 	case machine.Queued:
 		for _, detail := range l.inTheWay(ctx, e.Among, unsupervisedOnly).lines {
 			l.Log.Info("detail", detail)

@@ -3,28 +3,55 @@ package launch
 import (
 	"cmp"
 	"context"
+	"fmt"
 
+	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
-// awaitDependencies returns once the jobs of --after have succeeded.
-func (l Launcher) awaitDependencies(ctx context.Context, r Request, p parts) error {
+// dependencies are the jobs of --after.
+type dependencies struct {
+	gate Gate
+	// pending are the IDs of those that had yet to end at the launch.
+	pending []string
+	id      string
+	log     *ui.Log
+}
+
+// dependencies fails if one of them already has.
+func (l Launcher) dependencies(ctx context.Context, r Request) (dependencies, error) {
 	if len(r.After) == 0 {
-		return nil
+		return dependencies{}, nil
 	}
 	gate, err := l.Gate(r.After)
 	if err != nil {
-		return err
+		return dependencies{}, err
 	}
 	pending, err := gate.Pending(ctx)
-	if err != nil || len(pending) == 0 {
-		return cmp.Or(context.Cause(ctx), err)
+	return dependencies{gate: gate, pending: pending, id: r.ID, log: l.Log}, cmp.Or(context.Cause(ctx), err)
+}
+
+// await returns once all have succeeded.
+func (d dependencies) await(ctx context.Context) error {
+	d.log.Info("after", "job "+d.id+" waits for "+text.List(d.pending, maxNamed), ui.Field("jobs", d.pending))
+	return d.gate.Wait(ctx)
+}
+
+// awaitWithoutGPU is for a job under --allow-cpu, which has no queue to wait in.
+func (d dependencies) awaitWithoutGPU(ctx context.Context, r Request, j *journal) error {
+	if len(d.pending) == 0 {
+		return nil
 	}
-	if err := p.journal.queued(ctx); err != nil {
+	if err := j.queued(ctx); err != nil {
 		return err
 	}
-	l.Log.Info("after", "job "+r.ID+" waits for "+text.List(pending, maxNamed), ui.Field("jobs", pending))
-	err = gate.Wait(ctx)
+	if deadline := r.reservation().Deadline; !deadline.IsZero() {
+		late := fmt.Errorf("gave up after waiting %s for job %s", text.Duration(r.WaitTimeout), text.List(d.pending, maxNamed))
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadlineCause(ctx, deadline, report.Failure{Err: late, Status: report.NoRoom})
+		defer cancel()
+	}
+	err := d.await(ctx)
 	return cmp.Or(context.Cause(ctx), err)
 }

@@ -68,7 +68,7 @@ func (l Launcher) Choose(r Request) ([]string, error) {
 	p := parts{signals: watchSignals(l.Signals), keeper: &keeper{}}
 	defer p.signals.stop()
 	defer l.Driver.Close()
-	lease, err := l.reserve(p.signals.beforeJob(), r, p)
+	lease, err := l.reserve(p.signals.beforeJob(), r, p, r.reservation())
 	if err != nil {
 		return nil, err
 	}

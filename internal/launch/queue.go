@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
+	"github.com/gpurun/gpurun/placement/machine"
 )
 
 // A queueLine shows a waiter's place: as one live line on a terminal, and otherwise
@@ -20,22 +21,38 @@ type queueLine struct {
 	mu      sync.Mutex
 	place   int
 	wants   string
+	news    blockage
 	redraw  *time.Timer
 	stopped bool
+}
+
+// blocked keeps its news for the move that follows, so that a log gets one line.
+func (q *queueLine) blocked(e machine.Event) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.news = blockageOf(e, q.now())
 }
 
 func (q *queueLine) moved(place int, wants string) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if place == q.place {
+	news := q.news
+	if place == q.place && news.text == "" {
 		return
 	}
-	q.place, q.wants = place, wants
+	q.place, q.wants, q.news = place, wants, blockage{}
 	if q.log.CanRedraw() {
+		if news.text != "" {
+			q.log.Info("queued", news.text, news.values...)
+		}
 		q.draw()
 		return
 	}
-	q.log.Info("queued", q.text(), ui.Field("place", place), ui.Field("wants", wants))
+	line := q.text()
+	if news.text != "" {
+		line += "; " + news.text
+	}
+	q.log.Info("queued", line, append(news.values, ui.Field("place", place), ui.Field("wants", wants))...)
 }
 
 func (q *queueLine) text() string {

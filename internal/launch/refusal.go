@@ -26,6 +26,9 @@ const (
 
 // explainRefusal adds what the caller can do, and whose memory is in the way.
 func (l Launcher) explainRefusal(ctx context.Context, r Request, refusal *machine.Refusal) report.Failure {
+	if refusal.Cause.Never && refusal.Cause.OverShare {
+		return report.Failure{Err: refusal, Hint: "--preemptible borrows GPUs beyond your share", Status: report.OwnError}
+	}
 	if refusal.Cause.Never {
 		return report.Failure{Err: refusal, Details: unidentified(refusal.Among), Hint: "'gpurun status' shows the GPUs", Status: report.OwnError}
 	}

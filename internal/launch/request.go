@@ -61,7 +61,8 @@ func (g GPUs) wantsIdle() bool {
 // reservation is what to ask of the machine.
 func (r Request) reservation() machine.Request {
 	m := machine.Request{
-		ID: r.ID, Filter: r.Filter, Count: r.Count, Need: placement.Size{Bytes: defaultNeed},
+		ID: r.ID, Name: r.Name, TimeLimit: r.TimeLimit,
+		Filter: r.Filter, Count: r.Count, Need: placement.Size{Bytes: defaultNeed},
 		Exclusive: r.wantsIdle(), AmongSiblings: r.wantsIdle() && !r.Exclusive,
 		Wait: r.Wait, DryRun: len(r.Command) == 0,
 		// One timeout is for killed processes to die, and one for their memory.

@@ -41,7 +41,15 @@ func startLine(g machine.Grant) string {
 	if reserved := g.Shares[0].Reserved; reserved > 0 && g.Claimed {
 		about += ", " + text.Bytes(reserved) + " reserved"
 	}
-	return fmt.Sprintf("using %s (%s)%s", placement.Describe(g.GPUs...), about, g.Among.Note())
+	return fmt.Sprintf("using %s (%s)%s%s", placement.Describe(g.GPUs...), about, g.Among.Note(), imposedLimit(g.Limits.TimeLimit))
+}
+
+// imposedLimit names a time limit that the user did not set.
+func imposedLimit(limit machine.Limit) string {
+	if limit.Rule == "" {
+		return ""
+	}
+	return fmt.Sprintf(", with a time limit of %s (%s)", text.Duration(limit.Value), limit.Rule)
 }
 
 func leastAvailable(c placement.Choice) int64 {

@@ -38,7 +38,18 @@ type Driver interface {
 	Read(ctx context.Context, only []int) (Reading, error)
 	// Close lets go of the driver until the next Read.
 	Close()
+	// StandBy is Close for a waiter that is next in line: a driver that is slow to
+	// start is kept, or started.
+	StandBy()
 }
+
+// A ForbiddenError from a Launcher's Apply ends a wait at once. Any other error may
+// be a passing fault.
+type ForbiddenError struct{ Cause error }
+
+func (e *ForbiddenError) Error() string { return e.Cause.Error() }
+
+func (e *ForbiddenError) Unwrap() error { return e.Cause }
 
 // A Launcher is the caller of Acquire.
 type Launcher interface {
@@ -50,8 +61,16 @@ type Launcher interface {
 	AwaitingEnd(Endings)
 	// Queued hears, once, of the attempt after which the launcher queues.
 	Queued(Attempt)
+	// Ready blocks until a launcher that is NotReady is so no longer.
+	Ready(context.Context) error
+	// Learn lets a launcher whose size may change have another look at that.
+	Learn(context.Context)
+	// Blocked hears of each refusal after which the launcher sleeps.
+	Blocked(Attempt, error)
+	// AwaitingYield hears of the jobs that have been asked to leave for the launcher.
+	AwaitingYield([]Entry)
 	// Waiting hears of the place in the queue, whenever the launcher goes to sleep
-	// or moves.
+	// or moves. It is zero while the launcher is NotReady.
 	Waiting(place int)
 	// Outage hears of a fault that the launcher waits out, for at most that long.
 	Outage(cause error, patience time.Duration)
@@ -64,6 +83,8 @@ type acquisition struct {
 	launcher Launcher
 	// findDeleted does its work the first time only.
 	findDeleted func()
+	// onQueued, if set, is called once the launcher has its wait record.
+	onQueued func()
 }
 
 // Acquire is the whole protocol: it chooses GPUs, claims them, and checks the
@@ -82,6 +103,11 @@ func (l *Ledger) Acquire(ctx context.Context, driver Driver, launcher Launcher) 
 	if shouldQueue(attempt, err) {
 		attempt, err = q.queue(ctx, attempt, err)
 	}
+	return l.conclude(attempt, err)
+}
+
+// conclude fails a job that must not start unclaimed, if no claim can be made.
+func (l *Ledger) conclude(attempt Attempt, err error) (Attempt, error) {
 	answered := isAnswer(err) && !errors.Is(err, ErrTimedOut)
 	if !answered || !attempt.Applicant.needsClaim() {
 		return attempt, err
@@ -100,7 +126,7 @@ func (l *Ledger) Acquire(ctx context.Context, driver Driver, launcher Launcher) 
 // it would all start on the same GPU.
 func shouldQueue(a Attempt, err error) bool {
 	if !a.Applicant.Waits {
-		return false
+		return a.promise.made()
 	}
 	if err != nil {
 		return mayFitLater(err)

@@ -36,6 +36,11 @@ func (s *script) Apply(context.Context, placement.Snapshot) (Applicant, error) {
 	return s.applicant, nil
 }
 func (s *script) Close()                              {}
+func (s *script) StandBy()                            {}
+func (s *script) Ready(context.Context) error         { return nil }
+func (s *script) Learn(context.Context)               {}
+func (s *script) Blocked(Attempt, error)              {}
+func (s *script) AwaitingYield([]Entry)               {}
 func (s *script) Prepare() error                      { return nil }
 func (s *script) AwaitingEnd(Endings)                 {}
 func (s *script) Queued(Attempt)                      { s.queued = true }

@@ -29,6 +29,21 @@ type Applicant struct {
 	Ending time.Duration
 	// Links reads the topology among some GPUs.
 	Links func(uuids []string) []placement.Link
+
+	// These are as in a Record and a Want.
+	Name           string
+	TimeLimit      time.Duration
+	Preemptible    bool
+	Restarts       int
+	Borrowed       time.Duration
+	After          []string
+	MaxGPUs        *int
+	DryRun, Learns bool
+	Hold           Hold
+	// HoldReason is the refusal that goes with a Hold.
+	HoldReason string
+	// PolicyChanges counts how often the launcher has seen the house rules change.
+	PolicyChanges int
 }
 
 func (a Applicant) hasJob() bool { return a.Keeper.PID != 0 }
@@ -45,7 +60,8 @@ func (a Applicant) record(since time.Time) Record {
 	return Record{
 		Version: version, ID: a.ID, Since: since, Scope: proc.Here(), Launcher: self.ID, Slurm: a.Slurm, Rank: a.Rank, Ending: a.Ending,
 		Within: a.Request.Within, Exclusive: a.Request.Exclusive, AmongSiblings: a.Request.AmongSiblings,
-	}
+		Name: a.Name, TimeLimit: a.TimeLimit, Preemptible: a.Preemptible, Restarts: a.Restarts, Borrowed: a.Borrowed,
+	}.bounded()
 }
 
 func (a Applicant) claimRecord(choice placement.Choice) Record {
@@ -59,14 +75,21 @@ func (a Applicant) claimRecord(choice placement.Choice) Record {
 }
 
 func (a Applicant) waitRecord(snapshot placement.Snapshot) Record {
-	request := a.Request
 	r := a.record(a.Since)
-	r.Want = &Want{
-		Among: request.Among, Count: request.Count, Bytes: request.Need.Bytes, Reserve: request.Reserve,
-		Fraction: request.Need.Fraction * usablePart(snapshot, request.Among), OfUsable: request.Need.Fraction,
-		PollGroup: pollGroup(snapshot), Scheduler: schedulerVersion,
-	}
+	r.After = boundedIDs(a.After)
+	r.Want = a.want()
+	r.Want.Fraction = a.Request.Need.Fraction * usablePart(snapshot, a.Request.Among)
+	r.Want.PollGroup = pollGroup(snapshot)
 	return r
+}
+
+// want leaves out what depends on a snapshot.
+func (a Applicant) want() *Want {
+	r := a.Request
+	return &Want{
+		Among: r.Among, Count: r.Count, Bytes: r.Need.Bytes, OfUsable: r.Need.Fraction, Reserve: r.Reserve,
+		Scheduler: schedulerVersion, Hold: a.Hold, MaxGPUs: a.MaxGPUs, Last: !a.Waits, DryRun: a.DryRun, Learns: a.Learns,
+	}
 }
 
 // usablePart returns the least part of a card's total that the driver leaves, among
@@ -84,30 +107,46 @@ func usablePart(snapshot placement.Snapshot, uuids []string) float64 {
 	return part
 }
 
-// schedule returns the applicant's turn in its queue, and its place from 1.
-func (a Applicant) schedule(snapshot placement.Snapshot, claims []placement.Claim, state State) (placement.Turn, int) {
+// among returns the applicant's queue, with the applicant in it as it is now.
+func (a Applicant) among(state State) []placement.Waiter {
+	self := Entry{User: os.Geteuid()}
+	at := slices.IndexFunc(state.Queue, func(e Entry) bool { return e.ID == a.ID })
+	if at >= 0 {
+		self = state.Queue[at]
+	}
+	self.Asleep = false
+	self.Record = Record{
+		ID: a.ID, Since: a.Since, Within: a.Request.Within, Slurm: a.Slurm, Ending: a.Ending,
+		Preemptible: a.Preemptible, Restarts: a.Restarts,
+	}.revised(a.revision())
+
+	others := state.queues()[state.queueOf(a.Slurm, a.Request.Within)]
+	others = slices.DeleteFunc(others, func(w placement.Waiter) bool { return w.ID == a.ID })
+	return append(others, state.waiter(self))
+}
+
+// schedule returns the applicant's turn in its queue, and its position.
+func (a Applicant) schedule(snapshot placement.Snapshot, claims []placement.Claim, state State) (placement.Turn, position) {
+	if a.Hold != "" {
+		return a.scheduleHeld(snapshot, claims, state)
+	}
 	if choice, joins := state.join(a.rank(), a.Request, snapshot); joins {
-		return placement.Turn{ID: a.ID, Choice: choice}, 1
+		return placement.Turn{ID: a.ID, Choice: choice}, position{place: 1}
 	}
-	queue := state.queueOf(a.Slurm, a.Request.Within)
-	self := placement.Waiter{
-		ID: a.ID, User: os.Geteuid(), Since: a.Since, Request: a.Request,
-		Served: state.served[os.Geteuid()], Last: !a.Waits,
-	}
-	self.Request.Within = queue.within
-
-	waiters := state.queues()[queue]
-	i := slices.IndexFunc(waiters, func(w placement.Waiter) bool { return w.ID == a.ID })
-	if i < 0 {
-		waiters = append(waiters, self)
-	} else {
-		self.Passed = waiters[i].Passed
-		waiters[i] = self
-	}
-
+	waiters := a.among(state)
 	turns := placement.Schedule(snapshot, claims, waiters, a.ID)
 	at := slices.IndexFunc(turns, func(t placement.Turn) bool { return t.ID == a.ID })
-	return turns[at], at + 1
+	return turns[at], positions(snapshot, waiters, turns)[at]
+}
+
+// scheduleHeld refuses an applicant that may not start yet: for good, if it never could.
+func (a Applicant) scheduleHeld(snapshot placement.Snapshot, claims []placement.Claim, state State) (placement.Turn, position) {
+	a.Hold = ""
+	turn, at := a.schedule(snapshot, claims, state)
+	if turn.Err == nil || mayFitLater(turn.Err) {
+		turn = placement.Turn{ID: a.ID, Err: &placement.Refusal{Reason: a.HoldReason}}
+	}
+	return turn, position{place: at.place}
 }
 
 // stillFits refuses unless the chosen GPUs have room, by a snapshot, beside the other

@@ -32,6 +32,7 @@ type Claim struct {
 	touched  time.Time
 	onRenew  func(*os.File)
 	watching *deletionWatch
+	way      makingWay
 }
 
 // publishClaim links a new claim as that turn, and then gives it its name.
@@ -78,7 +79,7 @@ func (c *Claim) OnRenew(hold func(*os.File)) {
 	c.onRenew = hold
 }
 
-// Update records the Top, Settled and Processes of a note.
+// Update records the Top, Settled, IdleSince and Processes of a note.
 func (c *Claim) Update(n Note) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -86,6 +87,10 @@ func (c *Claim) Update(n Note) {
 	unchanged := n.Top == c.note.Top && n.Settled == c.note.Settled && slices.Equal(processes, c.note.Processes)
 	c.note.Top, c.note.Settled, c.note.Processes = n.Top, n.Settled, slices.Clone(processes)
 	c.written = c.written && unchanged
+	if !n.IdleSince.Equal(c.note.IdleSince) {
+		c.note.IdleSince, c.note.Offered, c.way.wanted = n.IdleSince, false, false
+		c.written = false
+	}
 	c.save()
 }
 
@@ -94,6 +99,7 @@ func (c *Claim) Ending(deadline time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.note.EndsBy, c.written = deadline, false
+	c.note.Yielding = c.note.Yielding || c.way.wanted
 	c.save()
 }
 
@@ -118,6 +124,7 @@ func (c *Claim) save() {
 	if !c.written {
 		c.written = c.writeNote(d) == nil
 	}
+	c.keepBell(d)
 	c.watchForDeletion(d)
 }
 
@@ -185,8 +192,10 @@ func (c *Claim) giveUp(removeFiles func(dir)) {
 	c.watching.stop()
 	if d, err := openDir(c.path); err == nil {
 		removeFiles(d)
+		d.remove(wakePrefix + c.key)
 		d.close()
 	}
+	c.way.stop()
 	_ = c.file.Close()
 	c.file = nil
 }

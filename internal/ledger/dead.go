@@ -66,7 +66,7 @@ func remains(e Entry) []proc.Stat {
 // record may have been misjudged.
 func (s *scan) removeDead(name string, e Entry, st unix.Stat_t) {
 	if e.Version <= version && s.err == nil && removable(st) {
-		s.dir.remove(notePrefix+e.key, wakePrefix+e.key, passedPrefix+e.key, name)
+		s.dir.remove(notePrefix+e.key, wakePrefix+e.key, passedPrefix+e.key, firstPrefix+e.key, name)
 	}
 }
 
@@ -78,7 +78,7 @@ func markEnded(d dir, key string) {
 	if err != nil { // a full disk may have no room for a name
 		d.remove(claimPrefix + key)
 	}
-	d.remove(notePrefix + key)
+	d.remove(notePrefix+key, wakePrefix+key)
 }
 
 func (s *scan) readEnded(name string) {
@@ -111,7 +111,7 @@ func (s *scan) removeOrphans(names []string) {
 	for _, name := range names {
 		prefix, key := splitName(name)
 		switch prefix {
-		case notePrefix, wakePrefix, passedPrefix, draftPrefix:
+		case notePrefix, wakePrefix, passedPrefix, firstPrefix, draftPrefix:
 		default:
 			continue
 		}

@@ -96,8 +96,10 @@ func openClaims(d dir, jobs []Entry) []openClaim {
 // after a deletion.
 func (l *Ledger) findDeleted() {
 	path := resolve(l.Path)
-	if _, err := os.Lstat(filepath.Join(path, servedName())); err == nil {
-		return
+	for _, borrows := range []bool{false, true} {
+		if _, err := os.Lstat(filepath.Join(path, servedName(os.Geteuid(), borrows))); err == nil {
+			return
+		}
 	}
 	// /proc shows the path without symbolic links.
 	parent, err := filepath.EvalSymlinks(filepath.Dir(path))

@@ -4,7 +4,7 @@
 //
 // A running job has a claim, and a queued one a wait record. Each is a file that
 // never changes, and counts for as long as its writer has it locked. What does
-// change about a job goes in the note beside its claim.
+// change about a job goes in the note beside its record.
 //
 // [Ledger.Acquire] is the whole life of a request:
 //
@@ -15,6 +15,8 @@
 //   - If it does not fit and may wait, it publishes a wait record and sleeps
 //     (wait.go, ticket.go). One waiter polls the driver for all, and wakes those
 //     that fit (poller.go). A wake-up is only a hint: each then tries for itself.
+//   - If it would fit once some borrowers or idle jobs had left, it names them in its
+//     note (promise.go). Their own launchers read that, and end them (yield.go).
 //
 // Everything in the directory is untrusted. Files are opened relative to it,
 // without following links and without blocking, and are bounded in size.
@@ -40,6 +42,7 @@ type Ledger struct {
 	cache map[string]cachedRecord
 	// deleted are live claims whose files have lost their names.
 	deleted []openClaim
+	legacy  legacyShares
 }
 
 // Read reads the directory, and removes the caller's dead records. A directory
@@ -72,6 +75,7 @@ func (l *Ledger) read(d dir, wanted func(name string) bool) (State, error) {
 	}
 	state.sort()
 	state.readPasses(d)
+	l.legacy.apply(state)
 	return state, nil
 }
 

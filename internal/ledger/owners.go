@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"slices"
+	"time"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/placement"
@@ -23,7 +24,7 @@ func (s State) claims(snapshot placement.Snapshot, slurm string) []placement.Cla
 	}
 	for _, e := range inStep(s.Abandoned, slurm) {
 		claim := e.claim(snapshot)
-		claim.Abandoned = true
+		claim.Abandoned, claim.EndsBy = true, time.Time{}
 		claims = append(claims, claim)
 	}
 	if len(jobs.byKeeper) == 0 {
@@ -55,6 +56,14 @@ func (e Entry) claim(snapshot placement.Snapshot) placement.Claim {
 	c := placement.Claim{
 		ID: e.ID, Within: e.Within, User: e.User, Settled: e.Note.Settled,
 		Exclusive: e.Exclusive, AmongSiblings: e.AmongSiblings, Opaque: !e.recognisable(snapshot),
+		Since: e.Since, EndsBy: e.endsBy(),
+	}
+	if e.makesWay() {
+		c.Preemptible = e.Preemptible
+		c.Leaving = e.isLeaving()
+		if e.Note.Offered {
+			c.IdleSince = e.Note.IdleSince
+		}
 	}
 	for _, share := range e.Shares {
 		c.Shares = append(c.Shares, placement.Share{UUID: share.UUID, Reserved: share.Reserved})
@@ -64,6 +73,19 @@ func (e Entry) claim(snapshot placement.Snapshot) placement.Claim {
 		}
 	}
 	return c
+}
+
+// endsBy returns when the job is sure to have released its GPUs, or zero.
+func (e Entry) endsBy() time.Time {
+	end := e.Note.EndsBy
+	if end.IsZero() && e.TimeLimit > 0 {
+		end = e.Deadline().Add(e.Ending)
+	}
+	// A suspended launcher does not release its claim.
+	if time.Now().After(end) || e.launcherStopped() {
+		return time.Time{}
+	}
+	return end
 }
 
 // hasFigures reports whether the driver says how much each process holds on g.

@@ -13,20 +13,8 @@ import (
 // maxPassed bounds what is read of such a file, and written to it.
 const maxPassed = 16 << 10
 
-// readPasses fills in passedBy for each user's first waiter. The others' count for
-// nothing.
 func (s *State) readPasses(d dir) {
-	type userQueue struct {
-		queueID
-		user int
-	}
-	seen := map[userQueue]bool{}
 	for i, e := range s.Queue {
-		queue := userQueue{s.queueOf(e.Slurm, e.Within), e.User}
-		if e.Asleep || seen[queue] {
-			continue
-		}
-		seen[queue] = true
 		// One that is still queued lost a race after it wrote its ID.
 		s.Queue[i].passedBy = slices.DeleteFunc(passersOf(d, e), s.isQueued)
 	}
@@ -37,6 +25,10 @@ func (s State) isQueued(id string) bool {
 }
 
 func passersOf(d dir, waiter Entry) []string {
+	// Most are empty, and this is the cheapest way to see that.
+	if st, _ := d.stat(passedPrefix + waiter.key); st.Size == 0 {
+		return nil
+	}
 	f, err := d.openRegular(passedPrefix + waiter.key)
 	if err != nil {
 		return nil

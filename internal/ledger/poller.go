@@ -43,7 +43,7 @@ type poller struct {
 
 // news is how things stand for a waiter that does not fit.
 type news struct {
-	place int
+	position
 	// stuck means that no job's end would help it: the driver or its GPUs have a fault.
 	stuck bool
 }
@@ -83,7 +83,8 @@ func (t *ticket) poll(ctx context.Context, driver Driver) {
 	}
 	t.poller.last = reading.Snapshot
 	places := state.Places(reading.Snapshot)
-	wakeFitting(d, places)
+	wakeConcerned(d, places)
+	state.remindAsked(d)
 	t.tellNews(d, places)
 }
 
@@ -102,14 +103,14 @@ func allSilent(last placement.Snapshot) placement.Snapshot {
 func (t *ticket) tellNews(d dir, places []Place) {
 	told := map[string]news{}
 	for _, p := range places {
-		if p.Turn.Err == nil || p.Asleep || p.Want.PollGroup != t.record.Want.PollGroup {
+		if p.Turn.Err == nil || !p.listens() || p.Want.PollGroup != t.record.Want.PollGroup {
 			continue
 		}
 		before := t.poller.told[p.key]
-		now := news{place: p.Number, stuck: !mayFitLater(p.Turn.Err) && p.Number <= frontPlaces}
+		now := news{position: p.position, stuck: !mayFitLater(p.Turn.Err) && p.position.atFront()}
 		told[p.key] = now
-		if now.place != before.place {
-			send(d, p.Entry, movedTo+message(now.place))
+		if now.position != before.position {
+			send(d, p.Entry, now.message())
 		}
 		if now.stuck && !before.stuck {
 			send(d, p.Entry, tryNow)
@@ -146,7 +147,7 @@ func (t *ticket) handOverPolling(d dir) {
 	setPoller(d, group, "")
 	state, _ := t.ledger.read(d, everything)
 	for _, e := range slices.Backward(state.Queue) {
-		if !e.Asleep && e.Want.PollGroup == group {
+		if e.listens() && e.Want.PollGroup == group {
 			send(d, e, startPolling)
 			return
 		}

@@ -26,14 +26,17 @@ type Attempt struct {
 	Unusable error
 
 	Choice placement.Choice
-	// Place is the applicant's place in the queue, from 1.
-	Place int
 	// Claim is nil if the request was refused, or if Unusable is set.
 	Claim *Claim
 
-	passes []string // the waiters that the job would go before
-	others State    // the other claims, as read after this one was published
+	position position
+	passes   []string // the waiters that the job would go before
+	promise  promise  // who would have to leave for it
+	others   State    // the other claims, as read after this one was published
 }
+
+// Place is the applicant's place in the queue, from 1.
+func (a Attempt) Place() int { return a.position.place }
 
 // apply chooses GPUs and claims them. The error is a *placement.Refusal or
 // errLostRace.
@@ -84,7 +87,10 @@ func (a Attempt) decide() (Attempt, error) {
 		a.Snapshot.Links = slices.Concat(a.Snapshot.Links, applicant.Links(turn.Choice.Tied))
 		turn, place = applicant.schedule(a.Snapshot, claims, a.State)
 	}
-	a.Choice, a.Place, a.passes = turn.Choice, place, turn.Passes
+	a.Choice, a.position, a.passes = turn.Choice, place, turn.Passes
+	if applicant.hasJob() {
+		a.promise = promiseOf(turn)
+	}
 	return a, turn.Err
 }
 
@@ -107,7 +113,7 @@ func (l *Ledger) checkRivals(d dir, a Attempt) (Attempt, error) {
 	}
 	// While the mark is missing, later launches look for deleted claims too.
 	if !l.knowsOfDeleted() {
-		markServed(d)
+		markServed(d, servedName(os.Geteuid(), a.Applicant.Preemptible))
 	}
 	return a, nil
 }
@@ -119,14 +125,20 @@ func (a *Attempt) withdraw() {
 	}
 }
 
-func servedName() string { return servedPrefix + strconv.Itoa(os.Geteuid()) }
+// servedName keeps borrowing apart, since it costs a user no turn among ordinary jobs.
+func servedName(user int, borrows bool) string {
+	if borrows {
+		return borrowedPrefix + strconv.Itoa(user)
+	}
+	return servedPrefix + strconv.Itoa(user)
+}
 
-func markServed(d dir) {
-	st, exists := d.stat(servedName())
+func markServed(d dir, name string) {
+	st, exists := d.stat(name)
 	// A second link may be a name outside the directory.
 	if exists && isOwn(st) && st.Nlink == 1 {
-		_ = unix.UtimesNanoAt(d.fd, servedName(), nil, unix.AT_SYMLINK_NOFOLLOW)
+		_ = unix.UtimesNanoAt(d.fd, name, nil, unix.AT_SYMLINK_NOFOLLOW)
 		return
 	}
-	d.createEmpty(servedName(), 0o600)
+	d.createEmpty(name, 0o600)
 }

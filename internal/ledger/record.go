@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
 
@@ -21,16 +22,18 @@ const schedulerVersion = 2
 // The kinds of entry. KEY is random and never used twice, so that removing a
 // name which was seen dead cannot remove a live record.
 const (
-	claimPrefix  = "claim."  // claim.KEY: a running job
-	notePrefix   = "note."   // note.KEY: its processes
-	turnPrefix   = "turn."   // turn.N: a second link to the claim that was N-th
-	endedPrefix  = "ended."  // ended.KEY: a claim whose memory may not be back yet
-	waitPrefix   = "wait."   // wait.KEY: a queued job
-	wakePrefix   = "bell."   // bell.KEY: a FIFO that wakes it
-	passedPrefix = "passed." // passed.KEY: the later jobs that have started before it
-	pollerPrefix = "scout."  // scout.GROUP: which waiter polls the driver
-	servedPrefix = "served." // served.UID: touched when a job of that user starts
-	draftPrefix  = "draft."  // draft.KEY: a file that is being written
+	claimPrefix    = "claim."    // claim.KEY: a running job
+	notePrefix     = "note."     // note.KEY: what has changed about a job since its record
+	turnPrefix     = "turn."     // turn.N: a second link to the claim that was N-th
+	endedPrefix    = "ended."    // ended.KEY: a claim whose memory may not be back yet
+	waitPrefix     = "wait."     // wait.KEY: a queued job
+	wakePrefix     = "bell."     // bell.KEY: a FIFO that wakes it, or a borrower
+	firstPrefix    = "first."    // first.KEY: its time is when the waiter was promoted
+	passedPrefix   = "passed."   // passed.KEY: the later jobs that have started before it
+	pollerPrefix   = "scout."    // scout.GROUP: which waiter polls the driver
+	servedPrefix   = "served."   // served.UID: touched when a job of that user starts
+	borrowedPrefix = "borrowed." // borrowed.UID: the same for that user's borrowers
+	draftPrefix    = "draft."    // draft.KEY: a file that is being written
 )
 
 // recordMode lets everyone read a record, and only its owner write it.
@@ -38,12 +41,16 @@ const recordMode = 0o644
 
 // Limits on what other users write.
 const (
-	maxRecord = 64 << 10
-	maxNote   = 1 << 20
-	maxNoted  = 25_000 // processes, which keeps a note within maxNote
-	maxGPUs   = 1024
-	maxBytes  = 1 << 50
-	maxID     = 32
+	maxRecord   = 64 << 10
+	maxNote     = 1 << 20
+	maxNoted    = 25_000 // processes, which keeps a note within maxNote
+	maxGPUs     = 1024
+	maxBytes    = 1 << 50
+	maxID       = 32
+	maxName     = 64   // characters
+	maxIDs      = 1000 // in one list
+	maxRestarts = 1_000_000
+	maxDuration = 50 * 365 * 24 * time.Hour // so that a sum of a few cannot overflow
 )
 
 // A Record is a claim or a place in the queue. It never changes, and it is live
@@ -65,6 +72,17 @@ type Record struct {
 	Rank string `json:"slurm_rank,omitempty"`
 	// Ending is the longest that the job may take to end, once asked to.
 	Ending time.Duration `json:"ending_ns,omitempty"`
+
+	Name string `json:"name,omitempty"`
+	// TimeLimit is how long this run of the job may last, or zero for no limit.
+	TimeLimit time.Duration `json:"time_limit_ns,omitempty"`
+	// Preemptible marks a borrower. It has yielded Restarts times, after running for
+	// Borrowed in all.
+	Preemptible bool          `json:"preemptible,omitempty"`
+	Restarts    int           `json:"restarts,omitempty"`
+	Borrowed    time.Duration `json:"borrowed_ns,omitempty"`
+	// After are the IDs of the jobs that a waiter follows.
+	After []string `json:"after,omitempty"`
 }
 
 // A Share is a claim's part on one GPU.
@@ -99,7 +117,26 @@ type Want struct {
 	// PollGroup is the same for waiters that can share a poller.
 	PollGroup string `json:"view"`
 	Scheduler int    `json:"scheduler,omitempty"`
+
+	Hold Hold `json:"hold,omitempty"`
+	// MaxGPUs is its user's share, or nil.
+	MaxGPUs *int `json:"max_gpus,omitempty"`
+	// Last marks a launch that waits only for borrowers to yield.
+	Last bool `json:"last,omitempty"`
+	// DryRun marks a launch that will claim nothing.
+	DryRun bool `json:"dry_run,omitempty"`
+	// Learns means that its size may change when a job of its user ends.
+	Learns bool `json:"learns,omitempty"`
 }
+
+// A Hold is why a waiter may not start even if a GPU is free. It keeps its place.
+type Hold string
+
+// The holds.
+const (
+	NotReady Hold = "not-ready" // its launcher waits for other jobs, or backs off
+	SetAside Hold = "set-aside" // the GPUs that would do are others' until a deadline
+)
 
 // A Note is what a job's supervisor last saw of it.
 type Note struct {
@@ -109,6 +146,14 @@ type Note struct {
 	Processes []proc.ID `json:"processes"`
 	// EndsBy is the deadline of a job that is being ended.
 	EndsBy time.Time `json:"ends_by,omitzero"`
+	// IdleSince is since when the job has shown no work. Offered means that this has
+	// lasted so long that it may be ended for a waiter.
+	IdleSince time.Time `json:"idle_since,omitzero"`
+	Offered   bool      `json:"offered,omitempty"`
+	// Yielding means that the job has begun to make way for a waiter.
+	Yielding bool `json:"yielding,omitempty"`
+
+	touched time.Time // the file's time
 }
 
 // Request returns what a queued job asks for.
@@ -139,8 +184,22 @@ func parseRecord(content []byte) (r Record, ok bool) {
 	if err != nil || !r.valid() {
 		return Record{Version: r.Version}, false
 	}
-	return r, true
+	return r.bounded(), true
 }
+
+// bounded mends what only describes a job. That is no reason to ignore a claim.
+func (r Record) bounded() Record {
+	name := []rune(text.Safe(r.Name))
+	r.Name = string(name[:min(len(name), maxName)])
+	r.Ending, r.TimeLimit, r.Borrowed = boundedDuration(r.Ending), boundedDuration(r.TimeLimit), boundedDuration(r.Borrowed)
+	r.Restarts = min(max(0, r.Restarts), maxRestarts)
+	r.After = boundedIDs(r.After)
+	return r
+}
+
+func boundedDuration(d time.Duration) time.Duration { return min(max(0, d), maxDuration) }
+
+func boundedIDs(ids []string) []string { return filter(ids[:min(len(ids), maxIDs)], isID) }
 
 func (r Record) valid() bool {
 	if r.Version < 1 || !isID(r.ID) || len(r.Shares) > maxGPUs {
@@ -157,7 +216,8 @@ func (r Record) valid() bool {
 
 func (w Want) valid() bool {
 	countsValid := len(w.Among) <= maxGPUs && w.Count >= 0 && w.Count <= maxGPUs
-	return countsValid && isSize(w.Bytes) && isFraction(w.Fraction) && isFraction(w.OfUsable)
+	shareValid := w.MaxGPUs == nil || *w.MaxGPUs >= 0
+	return countsValid && shareValid && isSize(w.Bytes) && isFraction(w.Fraction) && isFraction(w.OfUsable)
 }
 
 func isSize(bytes int64) bool { return bytes >= 0 && bytes <= maxBytes }

@@ -30,6 +30,7 @@ type scan struct {
 	unremovable     int64
 	isLive          map[uint64]bool // of each record seen, by inode
 	hasRecord       map[string]bool // by key
+	listed          map[string]bool // by name
 }
 
 type cachedRecord struct {
@@ -51,8 +52,12 @@ func scanDir(d dir, wanted func(name string) bool, cache map[string]cachedRecord
 	}
 	names = filter(names, wanted)
 	s := scan{
-		State: State{served: map[int]time.Time{}}, dir: d,
+		State: State{served: map[string]time.Time{}}, dir: d,
 		oldCache: cache, cache: map[string]cachedRecord{}, isLive: map[uint64]bool{}, hasRecord: map[string]bool{},
+		listed: make(map[string]bool, len(names)),
+	}
+	for _, name := range names {
+		s.listed[name] = true
 	}
 	for _, name := range names {
 		switch prefix, key := splitName(name); prefix {
@@ -60,7 +65,7 @@ func scanDir(d dir, wanted func(name string) bool, cache map[string]cachedRecord
 			s.readRecord(name, key)
 		case endedPrefix:
 			s.readEnded(name)
-		case servedPrefix:
+		case servedPrefix, borrowedPrefix:
 			s.readServed(name, key)
 		}
 	}
@@ -112,7 +117,8 @@ func (s *scan) readRecord(name, key string) {
 		s.Skipped++
 	case isWaiter:
 		e.Asleep = asleep(e, f.Stat_t)
-		s.Queue = append(s.Queue, e)
+		e.promoted = s.readPromotion(e)
+		s.Queue = append(s.Queue, s.withWaitNote(e))
 	default:
 		e.Note = s.readNote(e)
 		s.Jobs = append(s.Jobs, e)
@@ -156,44 +162,38 @@ func (s *scan) content(f file, limit int64) []byte {
 	return f.read(limit)
 }
 
-// readNote trusts only a file that nobody but the record's owner can have written,
-// because its processes may be signalled.
-func (s *scan) readNote(e Entry) Note {
+// noteOf trusts only a file that nobody but the record's owner can have written,
+// because the processes in it may be signalled.
+func (s *scan) noteOf(e Entry, limit int64) (content []byte, touched time.Time) {
 	f, err := s.dir.openRegular(notePrefix + e.key)
 	if err != nil {
-		return Note{}
+		return nil, time.Time{}
 	}
 	defer f.close()
 	if int(f.Uid) != e.User || othersMayWrite(f.Stat_t) {
-		return Note{}
+		return nil, time.Time{}
 	}
-	var note Note
-	if err := json.Unmarshal(s.content(f, maxNote), &note); err != nil {
+	return s.content(f, limit), modified(f.Stat_t)
+}
+
+func (s *scan) readNote(e Entry) Note {
+	content, touched := s.noteOf(e, maxNote)
+	note := Note{touched: touched}
+	if err := json.Unmarshal(content, &note); err != nil {
 		return Note{}
 	}
 	note.Processes = note.Processes[:min(len(note.Processes), maxNoted)]
+	if note.IdleSince.Before(e.Since) {
+		note.IdleSince = time.Time{}
+	}
 	return note
 }
 
 func (s *scan) readServed(name, user string) {
 	st, exists := s.dir.stat(name)
 	if exists && strconv.Itoa(int(st.Uid)) == user {
-		s.served[int(st.Uid)] = modified(st)
+		s.served[name] = modified(st)
 	}
-}
-
-// asleep reports whether a waiter is suspended. Its heartbeat keeps its file's time
-// a little in the future.
-func asleep(e Entry, st unix.Stat_t) bool {
-	ahead := time.Until(modified(st))
-	if ahead < 0 || ahead > (missedBeats+1)*slowHeartbeat {
-		return true
-	}
-	if !e.Scope.Local() {
-		return false
-	}
-	launcher, exists := e.Launcher.Stat()
-	return exists && launcher.State == 'T'
 }
 
 // readTurns finds the first free number after the last live claim's.

@@ -11,13 +11,6 @@ import (
 )
 
 const (
-	// A waiter shows this often that it is not suspended. Behind the front of the
-	// queue that matters less, and there may be hundreds.
-	fastHeartbeat = 2 * time.Second
-	slowHeartbeat = 12 * time.Second
-	frontPlaces   = 8
-	// missedBeats make a waiter count as suspended.
-	missedBeats = 3
 	// renewalTime is how long running jobs get to publish their claims again after a
 	// deletion. Those of the first release look every 5 s.
 	renewalTime = 6 * time.Second
@@ -33,7 +26,9 @@ type ticket struct {
 
 	mu        sync.Mutex // guards the rest, which the heartbeat uses too
 	heartbeat *time.Timer
-	place     int
+	position  position
+	note      waitNote
+	noted     bool // the note is on disk as it is here
 	left      bool
 	key       string
 	file      *os.File // nil while the record could not be published
@@ -43,8 +38,8 @@ type ticket struct {
 	claims    []openClaim // kept open against a deletion
 }
 
-func (l *Ledger) enqueue(record Record) *ticket {
-	t := &ticket{ledger: l, record: record, messages: make(chan message, 64)}
+func (l *Ledger) enqueue(record Record, at position) *ticket {
+	t := &ticket{ledger: l, record: record, position: at, noted: true, messages: make(chan message, 64)}
 	t.mu.Lock()
 	t.heartbeat = time.AfterFunc(fastHeartbeat, t.beat)
 	t.mu.Unlock()
@@ -60,11 +55,8 @@ func (t *ticket) beat() {
 	if t.left {
 		return
 	}
-	interval := fastHeartbeat
-	if t.place > frontPlaces {
-		interval = slowHeartbeat
-	}
-	t.heartbeat.Reset(interval)
+	t.heartbeat.Reset(t.interval())
+	t.post(review)
 
 	d, err := createDir(t.ledger.Path)
 	if err != nil {
@@ -73,8 +65,8 @@ func (t *ticket) beat() {
 	}
 	defer d.close()
 	t.renew(d)
-	// The file's time is when its waiter should be taken for suspended.
-	d.setModified(waitPrefix+t.key, time.Now().Add(missedBeats*interval))
+	t.saveNote(d)
+	t.showAwake(d)
 
 	canBeWoken := t.fifo != nil && d.has(wakePrefix+t.key)
 	switch {
@@ -121,7 +113,9 @@ func (t *ticket) publish(d dir) {
 		return
 	}
 	t.published = true
-	d.setModified(waitPrefix+t.key, time.Now().Add(missedBeats*fastHeartbeat))
+	t.noted = t.note.isEmpty()
+	t.saveNote(d)
+	t.showAwake(d)
 	d.createEmpty(passedPrefix+t.key, 0o666)
 	t.fifo, err = makeFIFO(d, t.key)
 	if err == nil {
@@ -130,7 +124,7 @@ func (t *ticket) publish(d dir) {
 }
 
 func (t *ticket) removeFiles(d dir) {
-	d.remove(wakePrefix+t.key, passedPrefix+t.key, waitPrefix+t.key)
+	d.remove(wakePrefix+t.key, passedPrefix+t.key, firstPrefix+t.key, waitPrefix+t.key, notePrefix+t.key)
 	t.closeFiles()
 }
 
@@ -177,14 +171,14 @@ func (t *ticket) remember(jobs []Entry) {
 	t.claims = claims
 }
 
-func (t *ticket) moveTo(place int) {
+func (t *ticket) moveTo(to position) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	reachesFront := t.place > frontPlaces && place <= frontPlaces
-	if reachesFront {
+	reachesFront := !t.position.atFront() && to.atFront()
+	if reachesFront || to.overShare != t.position.overShare {
 		t.heartbeat.Reset(0)
 	}
-	t.place = place
+	t.position = to
 }
 
 // leave gives the place up.

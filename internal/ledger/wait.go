@@ -41,9 +41,15 @@ type outage struct {
 // A wait is an acquisition while it is in the queue.
 type wait struct {
 	acquisition
-	ticket *ticket
-	began  time.Time
-	outage outage
+	ticket   *ticket
+	began    time.Time
+	outage   outage
+	asking   asking
+	position position
+	// learned is when its size was last looked at again.
+	learned time.Time
+	// retry, if not nil, fires when the next try is due whatever happens.
+	retry <-chan time.Time
 
 	// The latest try that came as far as an answer, and why the latest did not succeed.
 	attempt Attempt
@@ -53,7 +59,7 @@ type wait struct {
 // queue waits for the launcher's turn, after an attempt that was refused, or that
 // could not make its claim.
 func (q acquisition) queue(ctx context.Context, attempt Attempt, refusal error) (Attempt, error) {
-	w := &wait{acquisition: q, began: time.Now(), attempt: attempt, reason: cmp.Or(refusal, attempt.Unusable)}
+	w := &wait{acquisition: q, began: time.Now(), attempt: attempt, position: attempt.position, reason: cmp.Or(refusal, attempt.Unusable)}
 	deadline := attempt.Applicant.Deadline
 	if !deadline.IsZero() {
 		if !time.Now().Before(deadline) {
@@ -66,33 +72,69 @@ func (q acquisition) queue(ctx context.Context, attempt Attempt, refusal error) 
 		defer time.AfterFunc(time.Until(deadline), func() { cancel(ErrTimedOut) }).Stop()
 	}
 
-	w.ticket = q.ledger.enqueue(attempt.Applicant.waitRecord(attempt.Snapshot))
-	defer w.ticket.leave()
-	w.ticket.remember(attempt.State.Jobs)
-	if !w.ticket.hadPlace() && attempt.Unusable == nil {
-		attempt.Unusable = q.ledger.Check()
-	}
-	q.launcher.Queued(attempt)
-
-	err := w.untilGranted(ctx)
+	err := w.run(ctx)
 	if err != nil && errors.Is(context.Cause(ctx), ErrTimedOut) {
 		return w.attempt, w.timedOut()
 	}
+	if err == nil && w.attempt.Applicant.Learns {
+		// It may have left room that it was not expected to.
+		q.ledger.Dispatch(w.attempt.Snapshot)
+	}
 	return w.attempt, err
+}
+
+// run has a place in the queue for as long as it takes.
+func (w *wait) run(ctx context.Context) error {
+	attempt := w.attempt
+	w.ticket = w.ledger.enqueue(attempt.Applicant.waitRecord(attempt.Snapshot), w.position)
+	defer w.ticket.leave()
+	if w.onQueued != nil {
+		w.onQueued()
+	}
+	w.ticket.remember(attempt.State.Jobs)
+	if !w.ticket.hadPlace() && attempt.Unusable == nil {
+		attempt.Unusable = w.ledger.Check()
+	}
+	if attempt.Applicant.Waits {
+		w.launcher.Queued(attempt)
+	}
+
+	var err error
+	switch {
+	case attempt.Applicant.Hold == NotReady:
+		err = w.awaitReady(ctx)
+	case errors.Is(w.reason, errRequeued):
+	default:
+		err = w.pause(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return w.untilGranted(ctx)
+}
+
+// awaitReady needs no driver, and heeds no message. The heartbeat keeps the place.
+func (w *wait) awaitReady(ctx context.Context) error {
+	w.driver.Close()
+	w.forget()
+	w.launcher.Waiting(0)
+	if err := w.launcher.Ready(ctx); err != nil {
+		return err
+	}
+	w.ticket.dropRepeats()
+	w.review(ctx)
+	return nil
 }
 
 // timedOut gives a refusal even if a fault was in the way: the job was not started,
 // and may be tried again.
 func (w *wait) timedOut() error {
-	return errors.Join(ErrTimedOut, &placement.Refusal{Reason: w.reason.Error()})
+	cause, refused := errors.AsType[*placement.Refusal](w.reason)
+	return errors.Join(ErrTimedOut, &placement.Refusal{Reason: w.reason.Error(), OverShare: refused && cause.OverShare})
 }
 
 func (w *wait) untilGranted(ctx context.Context) error {
 	for {
-		w.launcher.Waiting(w.attempt.Place)
-		if err := w.sleep(ctx); err != nil {
-			return err
-		}
 		attempt, err := w.tryAgain(ctx)
 		if err == nil && !attempt.unclaimed() {
 			w.attempt = attempt
@@ -105,19 +147,28 @@ func (w *wait) untilGranted(ctx context.Context) error {
 		if done {
 			return err
 		}
+		if err := w.pause(ctx); err != nil {
+			return err
+		}
 	}
 }
 
-// sleep returns when it is worth trying again.
-func (w *wait) sleep(ctx context.Context) error {
-	var retry <-chan time.Time
+// pause is what the waiter does between two tries. It fails if there should be none.
+func (w *wait) pause(ctx context.Context) error {
+	w.retry = nil
+	waits := w.attempt.Applicant.Waits
 	if !w.outage.began.IsZero() {
-		retry = time.After(outageRetry)
+		w.retry = time.After(outageRetry)
+	} else if !w.ask() {
+		return w.reason
 	}
-	return w.ticket.sleep(ctx, w.driver, retry, func(place int) {
-		w.attempt.Place = place
-		w.launcher.Waiting(place)
-	})
+	if waits && !w.asking.busy() {
+		if mayFitLater(w.reason) {
+			w.launcher.Blocked(w.attempt, w.reason)
+		}
+		w.launcher.Waiting(w.position.place)
+	}
+	return w.sleep(ctx)
 }
 
 var errRecordsDeleted = &placement.Refusal{Reason: "the state directory was deleted, and running jobs may not have renewed their claims yet"}
@@ -130,6 +181,7 @@ func (w *wait) tryAgain(ctx context.Context) (Attempt, error) {
 	if err := w.launcher.Prepare(); err != nil {
 		return Attempt{}, err
 	}
+	w.launcher.Learn(ctx)
 	attempt, err := w.try(ctx)
 	if err == nil && w.ticket.recentlyDeleted() {
 		attempt.withdraw()
@@ -144,7 +196,9 @@ func (w *wait) tryAgain(ctx context.Context) (Attempt, error) {
 // setback deals with a try that made no claim, and reports whether the wait is over.
 func (w *wait) setback(attempt Attempt, err error) (done bool, _ error) {
 	if isAnswer(err) {
-		w.attempt = attempt
+		w.attempt, w.position = attempt, attempt.position
+		w.ticket.moveTo(w.position)
+		w.ticket.revise(attempt.Applicant.revision())
 	}
 	w.reason = cmp.Or(err, attempt.Unusable)
 
@@ -154,6 +208,10 @@ func (w *wait) setback(attempt Attempt, err error) (done bool, _ error) {
 	switch {
 	// The launcher's own limit on open files will not pass.
 	case errors.Is(w.reason, unix.EMFILE):
+		return true, err
+	case isForbidden(err):
+		return true, err
+	case !w.attempt.Applicant.Waits && !mayFitLater(err):
 		return true, err
 	case neverHadPlace && hangsOnDirectory && time.Since(w.began) > briefOutage:
 		return true, err
@@ -167,6 +225,15 @@ func (w *wait) setback(attempt Attempt, err error) (done bool, _ error) {
 	}
 	err = w.endureOutage()
 	return err != nil, err
+}
+
+// isForbidden reports whether the house rules no longer allow the request.
+func isForbidden(err error) bool {
+	if refusal, refused := errors.AsType[*placement.Refusal](err); refused {
+		return refusal.Never && refusal.OverShare
+	}
+	_, forbidden := errors.AsType[*ForbiddenError](err)
+	return forbidden
 }
 
 // endureOutage tells of each new reason, and fails once the outage has lasted too long.

@@ -1,12 +1,10 @@
 package ledger
 
 import (
-	"context"
 	"encoding/binary"
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,7 +17,9 @@ type message uint32
 const (
 	tryNow       message = iota // the waiter may fit
 	startPolling                // its poll group has no poller
-	movedTo                     // plus its new place
+	review                      // the house rules may have changed
+	learn                       // a job of its user has ended
+	// A position is a message too; see position.message.
 )
 
 const messageSize = 4
@@ -69,52 +69,6 @@ func (t *ticket) post(m message) {
 	}
 }
 
-// sleep returns when it is worth trying again, or at retry, or with the context's
-// error. Meanwhile it polls the driver if that falls to this waiter, and tells moved
-// of each new place.
-func (t *ticket) sleep(ctx context.Context, driver Driver, retry <-chan time.Time, moved func(place int)) error {
-	for {
-		if !t.poller.active && len(t.messages) == 0 {
-			driver.Close()
-		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-retry:
-			return nil
-		case <-t.poller.due():
-			t.poll(ctx, driver)
-		case m := <-t.messages:
-			switch {
-			case m == tryNow:
-				t.dropRepeats()
-				return nil
-			case m >= movedTo:
-				t.onMove(int(m - movedTo))
-				moved(int(m - movedTo))
-			case !t.poller.active:
-				t.poll(ctx, driver)
-			}
-		}
-	}
-}
-
-// onMove also looks who runs now: at the front, a move means that a job has started.
-func (t *ticket) onMove(place int) {
-	t.moveTo(place)
-	if place > frontPlaces {
-		return
-	}
-	d, err := openDir(t.ledger.Path)
-	if err != nil {
-		return
-	}
-	defer d.close()
-	if state, err := t.ledger.read(d, claimsOnly); err == nil {
-		t.remember(state.Jobs)
-	}
-}
-
 // dropRepeats forgets the messages that came while the waiter was busy or stopped,
 // which the try that follows makes stale.
 func (t *ticket) dropRepeats() {
@@ -125,7 +79,11 @@ func (t *ticket) dropRepeats() {
 	}
 }
 
-// Dispatch wakes the waiters that may start now.
+// listens is false of a waiter that would not act on a message now.
+func (e Entry) listens() bool { return !e.Asleep && e.Want.Hold != NotReady }
+
+// Dispatch wakes the waiters that may start now that a job of the caller's has ended,
+// and those that may learn from it.
 func (l *Ledger) Dispatch(snapshot placement.Snapshot) {
 	d, err := openDir(l.Path)
 	if err != nil {
@@ -133,13 +91,40 @@ func (l *Ledger) Dispatch(snapshot placement.Snapshot) {
 	}
 	defer d.close()
 	state, _ := l.read(d, everything)
-	wakeFitting(d, state.Places(snapshot))
+	places := state.Places(snapshot)
+	wakeConcerned(d, places)
+	wakeLearners(d, places)
 }
 
-func wakeFitting(d dir, places []Place) {
+// wakeConcerned wakes the waiters that fit, and those that should ask other jobs to
+// leave than they have.
+func wakeConcerned(d dir, places []Place) {
 	for _, p := range places {
-		if p.Turn.Err == nil {
+		if p.Turn.Err == nil || p.promiseIsStale() {
 			send(d, p.Entry, tryNow)
+		}
+	}
+}
+
+// wakeLearners wakes only the first few. Each that starts does this again.
+func wakeLearners(d dir, places []Place) {
+	learners := filter(places, func(p Place) bool { return p.Want.Learns && p.User == os.Geteuid() && p.listens() })
+	for _, p := range learners[:min(len(learners), frontPlaces)] {
+		send(d, p.Entry, learn)
+	}
+}
+
+// tellAll sends a message to every waiter of this release.
+func (l *Ledger) tellAll(m message) {
+	d, err := openDir(l.Path)
+	if err != nil {
+		return
+	}
+	defer d.close()
+	state, _ := l.read(d, everything)
+	for _, e := range state.Queue {
+		if !e.isLegacy() {
+			send(d, e, m)
 		}
 	}
 }

@@ -24,9 +24,11 @@ type Refusal struct {
 	// Among are the GPUs that were considered, and Ratings how each fared.
 	Among   Candidates
 	Ratings []placement.Rating
+
+	rules string // the house rules that had a part in it; it follows a sentence
 }
 
-func (r *Refusal) Error() string { return r.Cause.Error() + r.Among.Note() }
+func (r *Refusal) Error() string { return r.Cause.Error() + r.Among.Note() + r.rules }
 
 func (r *Refusal) Unwrap() error { return r.Cause }
 

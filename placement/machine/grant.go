@@ -26,6 +26,8 @@ type Grant struct {
 	// WithRanks means that the other tasks of the caller's Slurm step use the GPUs too.
 	WithRanks bool
 	Warnings  []Warning
+	// Limits are for the caller to keep the job within.
+	Limits Limits
 }
 
 // A Naming is how CUDA_VISIBLE_DEVICES names the GPUs.

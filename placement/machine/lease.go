@@ -15,14 +15,18 @@ import (
 const handoverPatience = time.Second
 
 // A Lease is a grant and the claim behind it. The claim lasts until it is
-// released, or until every process that has its File open has died. Update and
-// Ending may be called from any goroutine.
+// released, or until every process that has its File open has died. Update,
+// Ending and OfferIdle may be called from any goroutine.
 type Lease struct {
 	Grant
 
 	machine  *Machine
 	claim    *ledger.Claim // nil if nothing is claimed
 	released bool
+	granted  ledger.Attempt
+	// These are nil unless the job is a borrower.
+	yield       chan Job
+	stopLending context.CancelFunc
 }
 
 // File returns the file that keeps the claim alive, or nil. Give it to the job's
@@ -51,7 +55,7 @@ type Progress struct {
 // deleted. Call it every few seconds.
 func (l *Lease) Update(p Progress) {
 	if l.claim != nil {
-		l.claim.Update(ledger.Note{Top: p.Top, Settled: p.Settled, Processes: p.Processes})
+		l.claim.Update(ledger.Note{Top: p.Top, Settled: p.Settled, IdleSince: p.IdleSince, Processes: p.Processes})
 	}
 }
 
@@ -82,6 +86,9 @@ func (l *Lease) Release(survivors ...process.ID) {
 		return
 	}
 	l.released = true
+	if l.stopLending != nil {
+		l.stopLending()
+	}
 	switch {
 	case len(survivors) > 0:
 		l.claim.Abandon(survivors)

@@ -21,7 +21,12 @@ import (
 	"github.com/gpurun/gpurun/supervisor/process"
 )
 
-const defaultDriverTimeout = 30 * time.Second
+const (
+	defaultDriverTimeout = 30 * time.Second
+	// slowStart tells a driver that must wake its GPUs, which takes seconds, from one
+	// in persistence mode.
+	slowStart = 500 * time.Millisecond
+)
 
 // RunProbe does the probe's work if this process was started as one, and then
 // reports true: main must return. Otherwise it does nothing.
@@ -41,6 +46,13 @@ type Machine struct {
 	ledger ledger.Ledger
 	// verified means that a Verify since the last release left no memory to wait for.
 	verified bool
+	// slowToStart means that a reading has taken so long that a waiter should not
+	// leave starting the driver until its turn.
+	slowToStart bool
+	// requeued has the jobs that are between two runs, by ID.
+	requeued map[string]*ledger.Requeued
+	// warned has the mistakes in the house rules that have been told.
+	warned map[string]bool
 }
 
 // Open returns the machine. The driver is started when it is first needed.
@@ -49,8 +61,10 @@ func Open(c Config) *Machine {
 		c.StateDir = ledger.DefaultPath()
 	}
 	return &Machine{
-		driver: driver.Client{Timeout: cmp.Or(c.DriverTimeout, defaultDriverTimeout)},
-		ledger: ledger.Ledger{Path: c.StateDir},
+		driver:   driver.Client{Timeout: cmp.Or(c.DriverTimeout, defaultDriverTimeout)},
+		ledger:   ledger.Ledger{Path: c.StateDir},
+		requeued: map[string]*ledger.Requeued{},
+		warned:   map[string]bool{},
 	}
 }
 
@@ -72,7 +86,11 @@ func (m *Machine) Sample(ctx context.Context, uuids []string) (placement.Snapsho
 }
 
 func (m *Machine) read(ctx context.Context, q driver.Query) (driver.Reading, error) {
+	began := time.Now()
 	reading, err := m.driver.Read(ctx, q)
+	if err == nil && time.Since(began) > slowStart {
+		m.slowToStart = true
+	}
 	if broken, ok := errors.AsType[*driver.Error](err); ok {
 		return reading, &Error{Reason: broken.Cause, Hint: broken.Hint, NoDriver: broken.Absent}
 	}

@@ -24,6 +24,8 @@ const slowDriver = 5 * time.Second
 //
 // From the call on, `gpurun cancel` may send the caller [CancelSignal].
 //
+// The house rules in /etc/gpurun/policy.toml apply.
+//
 // If the claims cannot be written, a request that is not exclusive gets a lease
 // that claims nothing, and a warning. A request that is queued keeps its place
 // through five minutes of faults in the driver, a card or the state directory.
@@ -31,16 +33,21 @@ func (m *Machine) Reserve(ctx context.Context, request Request) (*Lease, error) 
 	if request.ID == "" {
 		request.ID = NewID()
 	}
-	r := &reservation{machine: m, request: request, arrived: time.Now()}
-	attempt, err := m.ledger.Acquire(ctx, r, r)
+	r := &reservation{machine: m, request: request, arrived: time.Now(), ready: request.Ready == nil}
+	attempt, err := r.acquire(ctx)
 	if err != nil {
 		return nil, r.explain(attempt, err)
 	}
 	grant := Grant{
-		ID: request.ID, Choice: attempt.Choice, Before: attempt.Snapshot, Among: r.candidates,
-		Claimed: attempt.Claim != nil, WithRanks: attempt.Applicant.Rank != "", Warnings: m.warnings(attempt, r.candidates),
+		ID: request.ID, Choice: attempt.Choice, Before: attempt.Snapshot, Among: r.candidates, Limits: r.terms.limits,
+		Claimed: attempt.Claim != nil, WithRanks: attempt.Applicant.Rank != "",
+		Warnings: append(r.untold, m.warnings(attempt, r.candidates)...),
 	}
-	return &Lease{Grant: grant, machine: m, claim: attempt.Claim}, nil
+	lease := &Lease{Grant: grant, machine: m, claim: attempt.Claim}
+	if request.Preemptible && grant.Claimed {
+		lease.lend(attempt)
+	}
+	return lease, nil
 }
 
 // A reservation is one call of Reserve: the ledger's driver, and its launcher.
@@ -48,12 +55,29 @@ type reservation struct {
 	machine *Machine
 	request Request
 	arrived time.Time
+	rules   houseRules
+	// ready means that the request's Ready has returned, if it has one.
+	ready  bool
+	queued bool
+	// untold are warnings that there was no Notify to hear.
+	untold []Warning
+	told   blockage
 
 	// As of the latest try.
 	root       process.ID
 	candidates Candidates
+	terms      terms
 	wants      placement.Request
-	queued     bool
+}
+
+func (r *reservation) acquire(ctx context.Context) (ledger.Attempt, error) {
+	m := r.machine
+	job, hasRun := m.requeued[r.request.ID]
+	if !hasRun {
+		return m.ledger.Acquire(ctx, r, r)
+	}
+	delete(m.requeued, r.request.ID)
+	return m.ledger.Reacquire(ctx, job, r, r)
 }
 
 // explain turns an error of the ledger into one of this package.
@@ -64,13 +88,19 @@ func (r *reservation) explain(attempt ledger.Attempt, err error) error {
 			Hint:   "an idle GPU cannot be kept for the job without it; set GPURUN_STATE_DIR, or give --min-free and not --exclusive",
 		}
 	}
+	if forbidden, ok := errors.AsType[*ledger.ForbiddenError](err); ok {
+		return forbidden.Cause
+	}
 	if outage, ok := errors.AsType[*ledger.OutageError](err); ok {
 		// It is neither NoDriver nor NoGPU: the machine had both when the job was queued.
 		reason := fmt.Sprintf("gave up after a fault of %s: %v", text.Duration(outage.Lasted), outage.Cause)
 		return &Error{Reason: reason, Hint: "run 'gpurun doctor'"}
 	}
 	if cause, ok := errors.AsType[*placement.Refusal](err); ok {
-		return &Refusal{Cause: cause, TimedOut: errors.Is(err, ledger.ErrTimedOut), Among: r.candidates, Ratings: attempt.Choice.Ratings}
+		return &Refusal{
+			Cause: cause, TimedOut: errors.Is(err, ledger.ErrTimedOut), Among: r.candidates, Ratings: attempt.Choice.Ratings,
+			rules: r.terms.behind(cause),
+		}
 	}
 	return err
 }
@@ -88,7 +118,7 @@ func (r *reservation) Prepare() error {
 
 func (r *reservation) findRoot() (process.ID, error) {
 	switch {
-	case r.request.DryRun:
+	case r.request.DryRun || !r.ready:
 		return process.ID{}, nil
 	case r.request.Root != nil:
 		return r.request.Root()
@@ -106,20 +136,40 @@ func (r *reservation) Read(ctx context.Context, only []int) (ledger.Reading, err
 
 func (r *reservation) Close() { r.machine.driver.Close() }
 
+func (r *reservation) StandBy() {
+	if !r.machine.slowToStart {
+		r.Close()
+		return
+	}
+	_ = r.machine.driver.Start() // the next Read reports an error
+}
+
 func (r *reservation) Apply(ctx context.Context, s placement.Snapshot) (ledger.Applicant, error) {
 	candidates, err := r.request.Filter.Apply(s.GPUs)
 	if err != nil {
 		return ledger.Applicant{}, err
 	}
 	r.candidates = candidates
-	// The others in the queue go by what it asked for, and "all" must not shrink while
-	// a card is lost.
-	if !r.queued {
-		r.wants = r.request.among(candidates, s)
+	terms, err := r.termsFor(ctx, s)
+	if err != nil {
+		return ledger.Applicant{}, &ledger.ForbiddenError{Cause: err}
 	}
+	// The others in the queue go by what it asked for, and "all" must not shrink while
+	// a card is lost. So only the rules change a waiter's cards.
+	if !r.queued || terms.differFrom(r.terms) {
+		r.wants = r.request.among(terms.gpus, s)
+	}
+	r.terms, r.wants = terms, r.request.sized(r.wants)
+
+	request := r.request
+	hold, holdReason := r.hold()
 	return ledger.Applicant{
-		ID: r.request.ID, Since: r.arrived, Request: r.wants, Slurm: slurmjob.Step(), Rank: r.request.slurmRank(candidates, s.GPUs),
-		Waits: r.request.Wait, Deadline: r.request.Deadline, Keeper: r.root, Ending: r.request.EndsWithin,
+		ID: request.ID, Name: request.Name, Since: r.arrived, Request: r.wants,
+		Slurm: slurmjob.Step(), Rank: request.slurmRank(candidates, s.GPUs),
+		Waits: request.waits(), Deadline: request.Deadline, Keeper: r.root, Ending: request.EndsWithin,
+		TimeLimit: terms.timeLeft(request.Borrowed), MaxGPUs: terms.maxGPUs(), PolicyChanges: r.rules.changes,
+		Preemptible: request.Preemptible, Restarts: request.Restarts, Borrowed: request.Borrowed,
+		Hold: hold, HoldReason: holdReason, After: request.After, DryRun: request.DryRun, Learns: request.Revise != nil,
 		Links: func(uuids []string) []placement.Link {
 			// Without them the choice is still good, only not the best connected.
 			reading, _ := r.machine.read(ctx, driver.Query{Only: []int{}, Links: uuids})
@@ -128,30 +178,28 @@ func (r *reservation) Apply(ctx context.Context, s placement.Snapshot) (ledger.A
 	}, nil
 }
 
-func (r *reservation) AwaitingEnd(endings ledger.Endings) {
-	r.notify(Event{Kind: AwaitingEnd, Wants: r.wants, Among: r.candidates, Jobs: endings.IDs, Until: endings.Deadline})
-}
-
-func (r *reservation) Outage(cause error, patience time.Duration) {
-	warning := fmt.Sprintf("%v; keeping the place in the queue for up to %s", cause, text.Duration(patience.Round(time.Second)))
-	r.notify(Event{Kind: Warned, Warning: Warning{Kind: "outage", Text: warning}})
-}
-
-func (r *reservation) Queued(a ledger.Attempt) {
-	r.queued = true
-	if a.Unusable != nil {
-		warning := fmt.Sprintf("%v; waiting without a place in the queue", a.Unusable)
-		r.notify(Event{Kind: Warned, Warning: Warning{Kind: "state", Text: warning}})
+func (r *reservation) hold() (_ ledger.Hold, reason string) {
+	switch {
+	case !r.ready && len(r.request.After) > 0:
+		return ledger.NotReady, "it was still waiting for job " + text.List(r.request.After, maxNamed)
+	case !r.ready:
+		return ledger.NotReady, "it was not yet ready to start"
+	case r.terms.setAside:
+		return ledger.SetAside, "cannot have " + r.wants.String() + " yet"
 	}
-	r.notify(Event{Kind: Queued, Wants: r.wants, Among: r.candidates, Place: a.Place})
+	return "", ""
 }
 
-func (r *reservation) Waiting(place int) {
-	r.notify(Event{Kind: Waiting, Wants: r.wants, Among: r.candidates, Place: place})
+func (r *reservation) Ready(ctx context.Context) error {
+	err := r.request.Ready(ctx)
+	r.ready = err == nil
+	return err
 }
 
-func (r *reservation) notify(e Event) {
-	if r.request.Notify != nil {
-		r.request.Notify(e)
+func (r *reservation) Learn(ctx context.Context) {
+	if r.request.Revise == nil {
+		return
 	}
+	to, request := r.request.Revise(ctx, r.candidates), &r.request
+	request.Need, request.Reserve, request.Exclusive, request.AmongSiblings = to.Need, to.Reserve, to.Exclusive, to.AmongSiblings
 }
