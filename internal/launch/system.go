@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"sync"
 	"syscall"
 	"time"
 
@@ -17,12 +16,7 @@ import (
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/usage"
 	"github.com/gpurun/gpurun/placement/machine"
-	"github.com/gpurun/gpurun/supervisor"
 )
-
-// spareThreads is for a job that uses up the user's process limit. Each goroutine
-// in a system call takes a thread, and under stress five are needed.
-const spareThreads = 8
 
 // New returns a launcher on this machine. It takes over the process's signals.
 func New(config machine.Config, log *ui.Log) Launcher {
@@ -32,7 +26,7 @@ func New(config machine.Config, log *ui.Log) Launcher {
 	return Launcher{
 		Driver:        m,
 		Ledger:        machineLedger{m},
-		NewJob:        newJob,
+		NewJob:        new(footprint).newJob,
 		History:       func(command []string) History { return history.NewRecorder(command) },
 		Gate:          newGate,
 		Notifier:      &notify.Command{},
@@ -57,17 +51,6 @@ func (l machineLedger) Reserve(ctx context.Context, r machine.Request) (Lease, e
 		return Lease{}, err
 	}
 	return Lease{lease.Grant, lease}, nil
-}
-
-var reserveThreads = sync.OnceFunc(func() { spawn.ReserveThreads(spareThreads) })
-
-func newJob() (Job, error) {
-	job, err := supervisor.New()
-	if err != nil {
-		return nil, err
-	}
-	reserveThreads()
-	return job, nil
 }
 
 // endingSignals leaves out those that were ignored at the start, as under nohup.
