@@ -45,6 +45,10 @@ func withJobsHint(err error) error {
 
 // untilCtrlC runs a wait that Ctrl-C ends, and that then ends gpurun as it would any program.
 func untilCtrlC(wait func(context.Context) (exit, error)) (exit, error) {
+	// So it is for a command that a script has put in the background.
+	if signal.Ignored(syscall.SIGINT) {
+		return wait(context.Background())
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT)
 	defer stop()
 	status, err := wait(ctx)

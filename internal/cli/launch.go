@@ -78,17 +78,19 @@ func (o *launchOptions) printDetached(request launch.Request, log *ui.Log) (exit
 	if err != nil {
 		return o.launcher(log).Refuse(request, err).Status(), nil
 	}
-	_, err = fmt.Println(id)
-	return exitOK, err
+	printID(id, log)
+	return exitOK, nil
 }
 
 func (o *launchOptions) runDetached(request launch.Request, log *ui.Log) (exit, error) {
-	request, accept, err := resumeDetached(request, log)
+	child, err := detach.Resume()
 	if err != nil {
 		return 0, err
 	}
+	defer child.Close()
+	request = resumeDetached(request, child, log)
 	launcher := o.launcher(log)
-	launcher.Accept = accept
+	launcher.Accept = child.Accept
 	return runJob(launcher, request), nil
 }
 

@@ -46,17 +46,15 @@ func (o *logsOptions) run(in *invocation) (exit, error) {
 	if err != nil {
 		return 0, err
 	}
-	return untilCtrlC(func(ctx context.Context) (exit, error) {
-		for _, j := range wanted {
-			if len(wanted) > 1 {
-				fmt.Printf("==> %s <==\n", text.Safe(j.Title()))
-			}
-			if err := jobs.PrintLog(ctx, store, j, os.Stdout, o.follow); err != nil {
-				return 0, err
-			}
+	for _, j := range wanted {
+		if len(wanted) > 1 {
+			fmt.Printf("==> %s <==\n", text.Safe(j.Title()))
 		}
-		return exitOK, nil
-	})
+		if err := jobs.PrintLog(context.Background(), store, j, os.Stdout, o.follow); err != nil {
+			return 0, err
+		}
+	}
+	return exitOK, nil
 }
 
 func loggedJobs(all jobs.List, words []string) (jobs.List, error) {

@@ -51,6 +51,13 @@ func (o *requeueOptions) run(in *invocation) (exit, error) {
 	if err := in.usageError(); err != nil {
 		return 0, err
 	}
+	if o.failed && !o.dryRun {
+		unlock, err := jobs.AwaitTurnToRequeue()
+		if err != nil {
+			return 0, err
+		}
+		defer unlock()
+	}
 	_, all, err := loadJobs()
 	if err != nil {
 		return 0, err
@@ -105,7 +112,7 @@ func requeueAll(store history.Store, all, chosen jobs.List, log *ui.Log) (status
 		}
 		all = all.Requeued(j, id, time.Now())
 		log.Info("requeue", "job "+j.Title()+" is queued again")
-		fmt.Println(id)
+		printID(id, log)
 	}
 	return status
 }

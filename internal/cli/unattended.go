@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strings"
+	"syscall"
 	"unicode"
 	"unicode/utf8"
 
@@ -92,12 +94,17 @@ func (o unattendedOptions) startDetached() (id string, err error) {
 }
 
 // resumeDetached is the second. It returns the request as the first completed it.
-func resumeDetached(r launch.Request, log *ui.Log) (_ launch.Request, accept func() error, err error) {
-	child, err := detach.Resume()
-	if err != nil {
-		return r, nil, err
-	}
+func resumeDetached(r launch.Request, child *detach.Child, log *ui.Log) launch.Request {
 	r.ID, r.Log, r.After, r.RequeueOf = child.ID, child.Log, child.After, child.RequeueOf
 	log.Out, log.Job = child, child.ID
-	return r, child.Accept, nil
+	return r
+}
+
+// printID must not fail, since the job is queued: a script would queue it again.
+func printID(id string, log *ui.Log) {
+	// Unlike Ignore, this is not inherited by the next job.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	if _, err := fmt.Println(id); err != nil {
+		log.Warn("detach", fmt.Sprintf("job %s is queued, but its ID could not be printed: %v", id, err))
+	}
 }

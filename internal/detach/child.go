@@ -3,6 +3,7 @@ package detach
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"sync"
@@ -10,11 +11,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/sys/wire"
 )
 
 // orderPatience is for a first process that is stopped before it has sent the order.
 const orderPatience = time.Minute
+
+var errAbandoned = errors.New("detaching was given up; the job was not started")
 
 // A Child is the second process's side. It is the launch's log: lines go to the job's
 // log, and until Accept to the first process as well.
@@ -39,6 +43,10 @@ func Resume() (*Child, error) {
 	c := &Child{conn: wire.Conn[reply, Order]{FD: childSocket}}
 	var err error
 	c.Order, err = c.conn.Receive(time.Now().Add(orderPatience))
+	_, socketErr := unix.GetsockoptInt(childSocket, unix.SOL_SOCKET, unix.SO_TYPE)
+	if errors.Is(err, io.EOF) && socketErr == nil {
+		return nil, errAbandoned
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s is set, but no gpurun is detaching this one: %w", childVariable, err)
 	}
@@ -60,12 +68,24 @@ func (c *Child) Write(line []byte) (int, error) {
 func (c *Child) Accept() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.accepted = true
-	defer unix.Close(c.conn.FD)
+	// These come first, since the caller may read the log at once.
 	_, _ = os.Stderr.Write(slices.Concat(c.early...))
 	c.early = nil
 	if c.conn.Send(reply{Accepted: true}) != nil {
-		return errors.New("interrupted while detaching; the job was not started")
+		return errAbandoned
 	}
+	c.accepted = true
+	_ = unix.Close(c.conn.FD)
 	return nil
+}
+
+// Close removes the log and the environment of a job that was never accepted, since the
+// first process may no longer be there to.
+func (c *Child) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	store, err := history.Default()
+	if err == nil && !c.accepted {
+		discard(store, c.ID)
+	}
 }

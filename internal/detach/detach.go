@@ -12,6 +12,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"syscall"
 	"time"
@@ -101,32 +102,55 @@ func Here(args []string, output string) (history.Invocation, error) {
 // the launch says until then goes to stderr.
 func Start(store history.Store, in history.Invocation, order Order) (id string, err error) {
 	order.ID = machine.NewID()
-	log, err := slowfs.Within(context.Background(), history.DetachPatience, func() (*os.File, error) { return prepare(store, order.ID, in) })
-	if err == nil {
-		defer log.Close()
-		order.Log = log.Name()
-		err = handOver(in, order, log)
-	}
-	if err != nil && !errors.Is(err, slowfs.ErrNoAnswer) {
-		_ = slowfs.Do(context.Background(), history.DetachPatience, func() error { return store.Discard(order.ID) })
-	}
+	err = start(store, in, order)
 	if errors.Is(err, slowfs.ErrNoAnswer) {
 		return "", fmt.Errorf("cannot store the job: %w", err)
+	}
+	if err != nil {
+		discard(store, order.ID)
 	}
 	return order.ID, err
 }
 
-// prepare stores the invocation, and opens the log.
-func prepare(store history.Store, id string, in history.Invocation) (*os.File, error) {
-	if err := store.SaveInvocation(id, in); err != nil {
-		return nil, fmt.Errorf("cannot store the job beside %s: %w", store.Dir, err)
+func start(store history.Store, in history.Invocation, order Order) error {
+	log, err := slowfs.Within(context.Background(), history.DetachPatience, func() (*os.File, error) { return openLog(store, order.ID, in.Output) })
+	if err != nil {
+		return err
 	}
-	if in.Output != "" {
-		return openOutput(in.Output)
+	defer log.Close()
+	order.Log = log.Name()
+
+	// The second process starts the driver while the disk syncs.
+	child, err := startChild(in, log)
+	if err != nil {
+		return fmt.Errorf("cannot detach the job: %w", err)
+	}
+	defer unix.Close(child.conn.FD)
+	err = slowfs.Do(context.Background(), history.DetachPatience, func() error { return save(store, order.ID, in) })
+	if err != nil {
+		return err
+	}
+	return child.handOver(order)
+}
+
+func save(store history.Store, id string, in history.Invocation) error {
+	if err := store.SaveInvocation(id, in); err != nil {
+		return fmt.Errorf("cannot store the job beside %s: %w", store.Dir, err)
+	}
+	return nil
+}
+
+func discard(store history.Store, id string) {
+	_ = slowfs.Do(context.Background(), history.DetachPatience, func() error { return store.Discard(id) })
+}
+
+func openLog(store history.Store, id, output string) (*os.File, error) {
+	if output != "" {
+		return openOutput(output)
 	}
 	log, err := store.CreateLog(id)
 	if err != nil {
-		return nil, fmt.Errorf("cannot make the log %s: %w", store.LogPath(id), err)
+		return nil, fmt.Errorf("cannot store the job's log %s: %w", store.LogPath(id), err)
 	}
 	return log, nil
 }
@@ -137,6 +161,10 @@ func openOutput(path string) (*os.File, error) {
 	if err == nil && !info.Mode().IsRegular() && path != os.DevNull {
 		return nil, fmt.Errorf("--output %s is not a plain file", path)
 	}
+	// /dev/stdout or a link called "latest" will mean another file to `gpurun logs`.
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
 	if err != nil {
 		return nil, fmt.Errorf("--output: %w", err)
@@ -144,24 +172,20 @@ func openOutput(path string) (*os.File, error) {
 	return f, nil
 }
 
-// handOver starts the second process, and waits for its answer.
-func handOver(in history.Invocation, order Order, log *os.File) error {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(pair[0])
-	child, err := startChild(in, log, os.NewFile(uintptr(pair[1]), "socket"))
-	if err != nil {
-		return fmt.Errorf("cannot detach the job: %w", err)
-	}
+// A second is the second process, as the first sees it. It does nothing until it has
+// its order, and exits if the socket is closed instead.
+type second struct {
+	*exec.Cmd
+	conn wire.Conn[Order, reply]
+}
 
-	conn := wire.Conn[Order, reply]{FD: pair[0]}
-	// If the child has died already, that shows below.
-	_ = conn.Send(order)
+// handOver gives the order, and waits for the answer.
+func (child *second) handOver(order Order) error {
+	// If it has died already, that shows below.
+	_ = child.conn.Send(order)
 	for {
 		// The launch bounds each of its own waits.
-		r, err := conn.Receive(time.Time{})
+		r, err := child.conn.Receive(time.Time{})
 		if errors.Is(err, io.EOF) {
 			_ = child.Wait()
 			status, _ := child.ProcessState.Sys().(syscall.WaitStatus)
@@ -174,19 +198,28 @@ func handOver(in history.Invocation, order Order, log *os.File) error {
 	}
 }
 
-func startChild(in history.Invocation, log, socket *os.File) (*exec.Cmd, error) {
-	defer socket.Close()
-	keepDescriptorsHere()
+func startChild(in history.Invocation, log *os.File) (*second, error) {
 	if _, err := os.Stat(in.Dir); err != nil {
 		return nil, fmt.Errorf("its directory: %w", err)
 	}
+	keepDescriptorsHere()
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	socket := os.NewFile(uintptr(pair[1]), "socket")
+	defer socket.Close()
 	// The link itself, because an upgrade may have replaced the file.
-	child := &exec.Cmd{
+	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", Args: append([]string{"gpurun"}, in.Args...), Env: append(in.Env, childVariable+"=1"), Dir: in.Dir,
 		Stdout: log, Stderr: log, ExtraFiles: []*os.File{socket}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
 	defer unix.Umask(unix.Umask(in.Umask))
-	return child, child.Start()
+	if err := cmd.Start(); err != nil {
+		_ = unix.Close(pair[0])
+		return nil, err
+	}
+	return &second{Cmd: cmd, conn: wire.Conn[Order, reply]{FD: pair[0]}}, nil
 }
 
 // keepDescriptorsHere stops the child from inheriting what the caller passed to us. A

@@ -13,6 +13,10 @@ import (
 // maxDependencies is how many jobs one may follow.
 const maxDependencies = 1000
 
+// unknownPatience is how long a waiter sits out not knowing what became of a job. NFS
+// may take a minute to show another host's new file.
+const unknownPatience = 2 * time.Minute
+
 // Dependencies looks up the jobs of --after.
 func (l List) Dependencies(words []string) ([]history.Dependency, error) {
 	var all []history.Dependency
@@ -53,8 +57,19 @@ func (g Gate) Pending(ctx context.Context) (ids []string, err error) {
 
 // Wait returns nil once all have succeeded, and an error as soon as one has failed.
 func (g Gate) Wait(ctx context.Context) error {
-	_, err := g.jobs().Watch(ctx, g.Store, List.blocked)
-	return err
+	after, lastSeen := g.jobs(), time.Now()
+	for {
+		var err error
+		after, err = after.Watch(ctx, g.Store, func(now List) error {
+			lastSeen = time.Now()
+			return now.blocked()
+		})
+		answered := err == nil || after.blocked() != nil
+		if answered || ctx.Err() != nil || time.Since(lastSeen) > unknownPatience {
+			return err
+		}
+		time.Sleep(slowestPoll)
+	}
 }
 
 // jobs counts each as live until it has been looked at.

@@ -107,3 +107,15 @@ func TestARequeuedJobFollowsTheLatestRuns(t *testing.T) {
 		t.Error("a job that is no longer in the history was followed")
 	}
 }
+
+func TestARequeuedJobDoesNotFollowItselfOrItsFollowers(t *testing.T) {
+	following := func(j Job, id string) Job {
+		j.After = []history.Dependency{{ID: id, ByName: true}}
+		return j
+	}
+	l := List{job("a", "train", 0, 0), following(job("b", "train", 5, 1), "a"), following(job("c", "train", 5, 75), "b")}
+	after, err := l.LatestAfter(l[1])
+	if err != nil || after[0].ID != "a" {
+		t.Errorf("it follows %v, %v", after, err)
+	}
+}

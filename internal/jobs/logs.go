@@ -10,7 +10,7 @@ import (
 )
 
 // PrintLog copies a detached job's log. With follow it goes on until the job has ended.
-func PrintLog(ctx context.Context, store history.Store, j Job, to io.Writer, follow bool) error {
+func PrintLog(ctx context.Context, store history.Store, j Job, to *os.File, follow bool) error {
 	if !j.Detached() {
 		return fmt.Errorf("job %s was not detached, so it has no log", j.Title())
 	}
@@ -19,6 +19,9 @@ func PrintLog(ctx context.Context, store history.Store, j Job, to io.Writer, fol
 		return fmt.Errorf("the log of job %s: %w", j.Title(), err)
 	}
 	defer log.Close()
+	if isSameFile(log, to) {
+		return fmt.Errorf("the log of job %s cannot be printed into itself", j.Title())
+	}
 	// The job is looked at first, so the last copy has all that it wrote.
 	copyNew := func(List) error {
 		_, err := io.Copy(to, log)
@@ -29,4 +32,13 @@ func PrintLog(ctx context.Context, store history.Store, j Job, to io.Writer, fol
 	}
 	_, err = List{j}.Watch(ctx, store, copyNew)
 	return err
+}
+
+func isSameFile(a, b *os.File) bool {
+	first, err := a.Stat()
+	if err != nil || !first.Mode().IsRegular() {
+		return false
+	}
+	second, err := b.Stat()
+	return err == nil && os.SameFile(first, second)
 }

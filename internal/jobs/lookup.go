@@ -154,16 +154,12 @@ func (l List) matching(pattern string) List {
 		fits, _ := path.Match(flat(pattern), flat(j.NameOrEmpty()))
 		return j.Name != nil && fits
 	})
-	meant := map[string]bool{}
-	done := map[string]bool{}
+	byName := map[string]List{}
 	for _, j := range fitting {
-		if done[*j.Name] {
-			continue
-		}
-		done[*j.Name] = true
-		for _, named := range fitting.named(*j.Name) {
-			meant[named.ID] = true
-		}
+		byName[*j.Name] = append(byName[*j.Name], j)
 	}
-	return fitting.Where(func(j Job) bool { return meant[j.ID] })
+	for name, namesakes := range byName {
+		byName[name] = namesakes.named(name)
+	}
+	return fitting.Where(func(j Job) bool { return byName[*j.Name].has(j.ID) })
 }

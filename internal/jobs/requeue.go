@@ -1,11 +1,14 @@
 package jobs
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/sys/slowfs"
 )
 
 // CanRequeue says why a job cannot be run again, if it cannot.
@@ -17,6 +20,26 @@ func CanRequeue(j Job) error {
 		return fmt.Errorf("job %s was not detached, so its environment was not kept", j.Title())
 	}
 	return nil
+}
+
+// AwaitTurnToRequeue comes before Unfinished, for a caller that will run those again.
+func AwaitTurnToRequeue() (unlock func(), err error) {
+	store, err := history.Default()
+	if err != nil {
+		return nil, err
+	}
+	unlock, err = slowfs.Within(context.Background(), loadPatience, func() (func(), error) {
+		for {
+			if unlock, locked := store.LockRequeues(); locked {
+				return unlock, nil
+			}
+			time.Sleep(slowestPoll)
+		}
+	})
+	if err != nil {
+		return nil, errors.New("another 'gpurun requeue --failed' has not finished, or the history's file system does not answer")
+	}
+	return unlock, nil
 }
 
 // Unfinished returns the detached jobs that failed lately, and were neither cancelled
@@ -46,11 +69,17 @@ func (l List) latest(d history.Dependency) (Job, bool) {
 		return Job{}, false
 	}
 	last := l[at]
+	// A job that follows it is no new run of it, even under the same name.
+	chain := map[string]bool{d.ID: true}
 	for _, j := range l[at+1:] {
+		if slices.ContainsFunc(j.After, func(d history.Dependency) bool { return chain[d.ID] }) {
+			chain[j.ID] = true
+			continue
+		}
 		givenAfresh := j.RequeueOf == "" && !last.Live() && j.QueuedAt().After(last.EndedAt())
 		tookItsName := d.ByName && givenAfresh && j.NameOrEmpty() == last.NameOrEmpty()
 		if j.RequeueOf == d.ID || repeats(j, last) || tookItsName {
-			last = j
+			last, chain[j.ID] = j, true
 		}
 	}
 	return last, true

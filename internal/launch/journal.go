@@ -54,6 +54,9 @@ func (j *journal) track(ctx context.Context, soFar report.Outcome, keeper proces
 		return nil
 	}
 	if err := accept(); err != nil {
+		// Nobody knows of the job. As a run, it would also pass for the requeue of another.
+		j.listed, j.accept = false, accept
+		_ = j.history.Finish(context.Background(), j.job.ID)
 		return report.Failure{Err: err, Status: report.NoRoom, EndedBy: report.Cancel}
 	}
 	return nil

@@ -169,7 +169,7 @@ func TestAwaitOnATerminal(t *testing.T) {
 	m.Write("go", "")
 	m.Run("gpurun await c d").Exits(0).Omits(".")
 	m.Run("gpurun await '*'").Exits(7)
-	m.Run("gpurun await e").Exits(125)
+	m.Run("gpurun await nobody").Exits(125)
 	m.Run("gpurun -q gpurun await --all").Exits(0)
 }
 

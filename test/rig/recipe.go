@@ -12,7 +12,13 @@ import (
 // that tests run what readers are told to.
 func Recipe(t testing.TB, text string) string {
 	t.Helper()
-	page, err := os.ReadFile(filepath.Join(Root, "docs", "recipes.md"))
+	return RecipeIn(t, "recipes.md", text)
+}
+
+// RecipeIn is Recipe for another page of docs.
+func RecipeIn(t testing.TB, name, text string) string {
+	t.Helper()
+	page, err := os.ReadFile(filepath.Join(Root, "docs", name))
 	Must(t, err)
 	var found []string
 	for _, block := range regexp.MustCompile(`(?m)(^    .*\n)+`).FindAllString(string(page), -1) {

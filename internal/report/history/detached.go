@@ -1,6 +1,7 @@
 package history
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -53,10 +54,14 @@ func (s Store) LogPath(id string) string { return filepath.Join(s.logDir(), id+l
 
 // SaveInvocation stores how a job is detached.
 func (s Store) SaveInvocation(id string, in Invocation) error {
-	return publish(s.invocationPath(id), storedInvocation{
+	content, err := json.Marshal(storedInvocation{
 		Version: version, Args: []byte(strings.Join(in.Args, "\x00")), Env: []byte(strings.Join(in.Env, "\x00")),
 		Dir: []byte(in.Dir), Output: []byte(in.Output), Umask: in.Umask,
-	}, true)
+	})
+	if err != nil {
+		return err
+	}
+	return slowfs.Write(publish(s.invocationPath(id), content, true)...)
 }
 
 // Invocation returns how a job was detached.
@@ -64,7 +69,7 @@ func (s Store) Invocation(id string) (Invocation, error) {
 	stored, err := load[storedInvocation](s.invocationPath(id), maxInvocation)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return Invocation{}, errors.New("its command and environment were deleted 7 days after its end")
+		return Invocation{}, errors.New("its command and environment have been deleted; they are kept for 7 days after its end")
 	case err != nil:
 		return Invocation{}, fmt.Errorf("%s cannot be read", s.invocationPath(id))
 	}
@@ -100,4 +105,22 @@ func (s Store) Discard(id string) error {
 		return err
 	}
 	return slowfs.Write(slowfs.Tidy(s.invocationPath(id)), slowfs.Tidy(s.LogPath(id)))
+}
+
+// LockRequeues makes those who choose failed jobs to run again take turns, or two would
+// choose the same. It reports false if it is another's turn. Where there are no locks,
+// it is always the caller's.
+func (s Store) LockRequeues() (unlock func(), locked bool) {
+	path := filepath.Join(s.liveDir(), "requeue.lock")
+	_ = slowfs.Write(slowfs.Create(path, nil, 0o600))
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
+		return func() {}, true
+	}
+	err = unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK})
+	if errors.Is(err, unix.EAGAIN) {
+		_ = f.Close()
+		return nil, false
+	}
+	return func() { _ = f.Close() }, true
 }

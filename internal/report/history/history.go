@@ -64,7 +64,11 @@ func (s Store) beside(name string) string { return filepath.Join(filepath.Dir(s.
 // matching need open no file.
 func (s Store) Add(r Run, k Key) error {
 	name := fmt.Sprintf("%s-%s-%s-%s%s", time.Now().UTC().Format(timeLayout), r.ID, k.Command, k.Script, suffix)
-	return publish(filepath.Join(s.Dir, name), r.bounded(), r.Detached())
+	content, err := json.Marshal(r.bounded())
+	if err != nil {
+		return err
+	}
+	return slowfs.Write(publish(filepath.Join(s.Dir, name), content, r.Detached())...)
 }
 
 // parseName returns when the run in a file ended, and its ID.
@@ -92,13 +96,9 @@ func shorten(command []string) []string {
 	return command
 }
 
-// publish makes a private file of JSON appear whole. A durable one outlasts a crash
-// of the machine, which takes milliseconds more.
-func publish[T any](path string, value T, durable bool) error {
-	content, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
+// publish returns the steps that make a private file appear whole. A durable one
+// outlasts a crash of the machine, which takes milliseconds more.
+func publish(path string, content []byte, durable bool) []slowfs.Step {
 	dir, draft := filepath.Dir(path), path+draftSuffix
 	steps := append(slowfs.MkdirAll(dir, 0o700), slowfs.Create(draft, append(content, '\n'), 0o600))
 	if durable {
@@ -106,7 +106,7 @@ func publish[T any](path string, value T, durable bool) error {
 	} else {
 		steps = append(steps, slowfs.Rename(draft, path))
 	}
-	return slowfs.Write(append(steps, slowfs.Tidy(draft))...)
+	return append(steps, slowfs.Tidy(draft))
 }
 
 // load reads a plain file of JSON that is no larger than limit.
@@ -156,19 +156,24 @@ func (s Store) read(name string) (Run, bool) {
 // ended. It counts the files that it could not read.
 func (s Store) Last(n int) (runs []Run, damaged int, err error) {
 	names, err := s.names()
-	lost := map[string]bool{}
+	type launch struct {
+		id     string
+		queued int64
+	}
+	seen := map[launch]bool{}
 	for _, name := range slices.Backward(names) {
 		if n > 0 && len(runs) == n {
 			break
 		}
 		r, ok := s.read(name)
+		this := launch{r.ID, r.QueuedAt().UnixNano()}
 		switch {
 		case !ok:
 			damaged++
-		case lost[r.ID]: // two commands noticed the loss at once
+		case seen[this]: // two commands settled its record at once
 		default:
 			runs = append(runs, r)
-			lost[r.ID] = r.EndedBy != nil && *r.EndedBy == Lost
+			seen[this] = r.Queued != nil
 		}
 	}
 	slices.Reverse(runs)

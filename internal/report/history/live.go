@@ -1,6 +1,8 @@
 package history
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"hash/crc32"
 	"io/fs"
@@ -20,6 +22,9 @@ import (
 // earlier releases read as success.
 const lostCode = 125
 
+// roomForEnd is the bytes that a record may grow by with the job's result and notes.
+const roomForEnd = 2048
+
 // A liveRecord stands for a job from when it is queued or started until its gpurun
 // has finished. One that outlasts its gpurun becomes a run that was lost.
 type liveRecord struct {
@@ -36,6 +41,34 @@ type liveRecord struct {
 func (s Store) liveDir() string           { return s.beside("live") }
 func (s Store) livePath(id string) string { return filepath.Join(s.liveDir(), id+suffix) }
 func (s Store) lockPath() string          { return filepath.Join(s.liveDir(), "lock") }
+
+// saveRecord leaves room in the file for overwriteRecord. It may still be stuck when
+// the job runs.
+func (s Store) saveRecord(r liveRecord) error {
+	content, err := json.Marshal(r)
+	if err != nil {
+		return err
+	}
+	content = padded(content, min(len(content)+roomForEnd, maxFile-1))
+	return slowfs.WriteStoppable(publish(s.livePath(r.Run.ID), content, r.Run.Detached())...)
+}
+
+// overwriteRecord stores a job's end on a full disk, in the space that its record has
+// already. It would otherwise pass for lost, and be run again.
+func (s Store) overwriteRecord(r liveRecord) (stored bool) {
+	path := s.livePath(r.Run.ID)
+	r.Run.Samples = nil
+	content, _ := json.Marshal(r)
+	info, err := os.Stat(path)
+	if err != nil || int64(len(content)) > info.Size() {
+		return false
+	}
+	return slowfs.Write(slowfs.Overwrite(path, padded(content, int(info.Size()))), slowfs.Sync(path)) == nil
+}
+
+func padded(content []byte, size int) []byte {
+	return append(content, bytes.Repeat([]byte(" "), max(0, size-len(content)))...)
+}
 
 // byteOf is a job's range in the lock file.
 func byteOf(id string, kind int16) *unix.Flock_t {
@@ -84,21 +117,28 @@ func (s Store) isLost(r liveRecord) bool {
 	return r.Locked && !isLocked(s.lockPath(), byteOf(r.Run.ID, unix.F_WRLCK))
 }
 
-// settle turns the record of a lost job into a run. If that cannot be stored, as on a
-// full disk, the record stays and is settled by the next reader.
+// settle turns a record that its gpurun has left into a run. If that cannot be stored,
+// as on a full disk, the record stays and is settled by the next reader.
 func (s Store) settle(r liveRecord) Run {
 	// Its gpurun may have stored the run first, and even have finished by now.
 	run, stored := s.find(r.Run.ID)
 	if !stored {
-		run = r.Run
-		run.ExitCode, run.EndedBy, run.Ended = lostCode, new(Lost), new(time.Now())
-		run.Error = new("its gpurun was killed, or the machine went down")
+		run = r.Run.orLost()
 		stored = s.Add(run, r.Key) == nil
 	}
 	if stored {
 		_ = slowfs.Write(slowfs.Remove(s.livePath(run.ID)))
 	}
 	return run
+}
+
+// orLost ends a run that has not ended.
+func (r Run) orLost() Run {
+	if r.Ended == nil {
+		r.ExitCode, r.EndedBy, r.Ended = lostCode, new(Lost), new(time.Now())
+		r.Error = new("its gpurun was killed, or the machine went down")
+	}
+	return r
 }
 
 // fromRecord returns the job that a live record stands for.
@@ -109,26 +149,36 @@ func (s Store) fromRecord(id string) (Run, error) {
 		return Run{}, err
 	case r.Run.ID != id:
 		return Run{}, errDamaged
-	case s.isLost(r):
-		return s.settle(r), nil
+	case !s.isLost(r):
+		return r.Run, nil
 	}
-	return r.Run, nil
+	// Its gpurun may have written its end into the record since that was read.
+	if last, err := load[liveRecord](s.livePath(id), maxFile); err == nil {
+		r = last
+	}
+	return s.settle(r), nil
 }
 
 // Recorded returns the jobs that have a live record: those that are queued or running,
 // and those that it finds lost.
 func (s Store) Recorded() (runs []Run, err error) {
 	names, err := list(s.liveDir())
-	for _, name := range names {
-		id, isRecord := strings.CutSuffix(name, suffix)
-		if !isRecord {
-			continue
-		}
+	for _, id := range idsOf(names) {
 		if run, err := s.fromRecord(id); err == nil {
 			runs = append(runs, run)
 		}
 	}
 	return runs, err
+}
+
+// idsOf returns the jobs whose records are among some names of files.
+func idsOf(names []string) (ids []string) {
+	for _, name := range names {
+		if id, isRecord := strings.CutSuffix(name, suffix); isRecord {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // ErrNoRun means that a job is neither live nor among the runs.

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -14,26 +15,39 @@ import (
 // taken for dead.
 const scrapAge = time.Hour
 
+// maxChecked is how many live jobs a prune checks for being lost. Every launch prunes,
+// and hundreds may be queued. Commands that list jobs check them all.
+const maxChecked = 8
+
 // Prune settles lost jobs, and removes what has had its time: the oldest runs with
 // their logs, old invocations, and what crashed writers left.
 func (s Store) Prune() error { return s.prune(time.Now()) }
 
 func (s Store) prune(now time.Time) error {
 	// A job is stored as a run before it stops being live, so in this order none is missed.
-	live, err := s.Recorded()
+	records, err := list(s.liveDir())
 	if err != nil {
 		return err
 	}
+	live := idsOf(records)
+	s.settleSome(live)
 	names, err := list(s.Dir)
 	if err != nil {
 		return err
 	}
-	paths := slices.Concat(s.surplusRuns(names), oldDrafts(s.Dir, names, now), s.expiredFiles(live, names, now))
+	paths := slices.Concat(s.surplusRuns(names), oldDrafts(s.Dir, names, now), oldDrafts(s.liveDir(), records, now), s.expiredFiles(live, names, now))
 	steps := make([]slowfs.Step, len(paths))
 	for i, path := range paths {
 		steps[i] = slowfs.Tidy(path)
 	}
-	return slowfs.Write(steps...)
+	return slowfs.WriteStoppable(steps...)
+}
+
+// settleSome draws at random, so that each lost job is found in time.
+func (s Store) settleSome(ids []string) {
+	for _, i := range rand.Perm(len(ids))[:min(len(ids), maxChecked)] {
+		_, _ = s.fromRecord(ids[i])
+	}
 }
 
 // surplusRuns returns the files of the runs beyond MaxRuns. One whose log is still
@@ -68,7 +82,7 @@ func isScrap(path string, now time.Time) bool {
 
 // expiredFiles returns the invocations that are too old, and the invocations and logs
 // whose runs are gone. An earlier release removes runs, and knows of neither.
-func (s Store) expiredFiles(live []Run, runs []string, now time.Time) (paths []string) {
+func (s Store) expiredFiles(live, runs []string, now time.Time) (paths []string) {
 	invocations, _ := list(s.invocationDir())
 	logs, _ := list(s.logDir())
 	if len(invocations)+len(logs) == 0 {
@@ -79,8 +93,8 @@ func (s Store) expiredFiles(live []Run, runs []string, now time.Time) (paths []s
 		at, id := parseName(name)
 		ended[id] = at
 	}
-	for _, r := range live {
-		ended[r.ID] = now
+	for _, id := range live {
+		ended[id] = now
 	}
 
 	for _, name := range invocations {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
@@ -31,7 +30,11 @@ type Recorder struct {
 	// last is closed once the writes so far are done. They keep their order, even
 	// those that were not waited for.
 	last chan struct{}
-	lock *os.File // belongs to the write under way
+
+	// These belong to the write under way.
+	lock *os.File
+	// endedInRecord means that the run could be stored only in the live record.
+	endedInRecord bool
 }
 
 // A location is where a command's runs are, and what they are known by.
@@ -80,9 +83,8 @@ func (r *Recorder) Learn(ctx context.Context) (Lesson, error) {
 // Track records that the job is live, and how far it has got. The keeper is zero
 // until the job starts.
 func (r *Recorder) Track(ctx context.Context, run Run, keeper process.ID) error {
-	detached := run.Detached()
 	wait := trackPatience
-	if detached {
+	if run.Detached() {
 		wait = DetachPatience
 	}
 	return r.write(ctx, wait, func(at location) error {
@@ -91,12 +93,16 @@ func (r *Recorder) Track(ctx context.Context, run Run, keeper process.ID) error 
 				r.lock = f
 			}
 		}
-		self, _ := process.ReadStat(os.Getpid())
-		return publish(at.store.livePath(run.ID), liveRecord{
-			Version: version, Run: r.complete(run, at).bounded(), Key: at.key,
-			Scope: proc.Here(), Launcher: self.ID, Keeper: keeper, Locked: r.lock != nil,
-		}, detached)
+		return at.store.saveRecord(r.record(run, keeper, at))
 	})
+}
+
+func (r *Recorder) record(run Run, keeper process.ID, at location) liveRecord {
+	self, _ := process.ReadStat(os.Getpid())
+	return liveRecord{
+		Version: version, Run: r.complete(run, at).bounded(), Key: at.key,
+		Scope: proc.Here(), Launcher: self.ID, Keeper: keeper, Locked: r.lock != nil,
+	}
 }
 
 // Add stores the job's run. The job counts as live until Finish.
@@ -106,12 +112,13 @@ func (r *Recorder) Add(ctx context.Context, run Run) error {
 		wait = DetachPatience
 	}
 	return r.write(ctx, wait, func(at location) error {
-		run := r.complete(run, at)
-		err := at.store.Add(run, at.key)
-		if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-			// The live record makes room for its successor.
-			_ = slowfs.Write(slowfs.Tidy(at.store.livePath(run.ID)))
-			err = at.store.Add(run, at.key)
+		err := at.store.Add(r.complete(run, at), at.key)
+		if err == nil {
+			return nil
+		}
+		r.endedInRecord = at.store.overwriteRecord(r.record(run, process.ID{}, at))
+		if r.endedInRecord {
+			return nil
 		}
 		return err
 	})
@@ -121,6 +128,9 @@ func (r *Recorder) Add(ctx context.Context, run Run) error {
 // otherwise the job should show as lost, and not vanish.
 func (r *Recorder) Finish(ctx context.Context, id string) error {
 	return r.write(ctx, patience, func(at location) error {
+		if r.endedInRecord {
+			return nil
+		}
 		return slowfs.Write(slowfs.Remove(at.store.livePath(id)))
 	})
 }
