@@ -21,22 +21,24 @@ func hasExitTrap(shell *member) bool {
 
 // trainersToAwait returns the GPU holders for which shell is to be paused.
 func (r *round) trainersToAwait(shell *member) []proc.ID {
-	// In another group its parent may take the stop for a Ctrl-Z. And a shell that
-	// reads a trainer's output must go on reading.
-	mayPause := r.pausableGroup != 0 && shell.Group == r.pausableGroup && !r.pipes.readsFromBelow(shell)
+	// In another group its parent may take the stop for a Ctrl-Z, and the tripwire
+	// would not end it should we die. And a shell that reads a trainer's output must
+	// go on reading.
+	mayPause := shell.Group == r.group && !r.pipes.readsFromBelow(shell)
 	if !mayPause || !hasExitTrap(shell) {
 		return nil
 	}
-	return heedingHolders(commandsToSignal(shell, true))
+	return r.heedingHolders(commandsToSignal(shell, true))
 }
 
 // heedingHolders finds the topmost GPU holders, less those that ignore SIGTERM:
-// the trap may be their only way to hear of the end.
-func heedingHolders(members []*member) (holders []proc.ID) {
+// the trap may be their only way to hear of the end. One that has had the signal
+// from a dead keeper ignores only the next.
+func (r *round) heedingHolders(members []*member) (holders []proc.ID) {
 	for _, m := range members {
 		if !m.holdsGPU {
-			holders = append(holders, heedingHolders(m.children)...)
-		} else if !m.ignores(unix.SIGTERM) {
+			holders = append(holders, r.heedingHolders(m.children)...)
+		} else if !m.ignores(unix.SIGTERM) || r.signalled[m.ID] {
 			holders = append(holders, m.ID)
 		}
 	}

@@ -87,13 +87,10 @@ func (t *tree) makeRound(now time.Time) {
 		orphansDue: !g.orphansAt.IsZero() && !now.Before(g.orphansAt),
 		lastCall:   !now.Before(g.lastCallAt()),
 		linger:     min(moment, g.length/4),
+		group:      t.top,
 	}
 	if t.topGone {
 		at.top = 0
-	}
-	// In a takeover nobody would be left to continue a paused shell.
-	if t.owns == nil {
-		at.pausableGroup = t.top
 	}
 	t.deliver(g.shutdown.plan(job, at))
 	if g.shutdown.rounds == 1 {

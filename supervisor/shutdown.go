@@ -47,8 +47,7 @@ type stage struct {
 	orphansDue bool          // the top process has gone, and orphans have had their moment
 	lastCall   bool          // a fifth of the grace is left
 	linger     time.Duration // how long a helper may drain, once nobody needs it
-	// pausableGroup is the process group whose shells may be stopped, or 0.
-	pausableGroup int
+	group      int           // the job's process group
 }
 
 // A delivery is a signal to send.

@@ -78,7 +78,7 @@ func (s *scene) play(tree string) string {
 	tree, lastCall := strings.CutPrefix(tree, "!")
 	job := s.parse(tree)
 	s.now = s.now.Add(time.Second)
-	at := stage{now: s.now, orphansDue: true, lastCall: lastCall, linger: moment, pausableGroup: 1}
+	at := stage{now: s.now, orphansDue: true, lastCall: lastCall, linger: moment, group: 1}
 	if job.roots[0].Name == "top" {
 		at.top, at.orphansDue = s.pid("top"), false
 	}
@@ -164,6 +164,14 @@ func TestATakeOverSignalsNobodyTwice(t *testing.T) {
 	s.signalled = map[proc.ID]bool{{PID: s.pid("top")}: true, {PID: s.pid("a")}: true}
 	if got := s.play("top script handler, top/a gpu ignores, a/loader gpu, top/b gpu handler"); got != "b" {
 		t.Errorf("signalled %q, want only b", got)
+	}
+}
+
+func TestATakeOverKeepsAShellPaused(t *testing.T) {
+	s := newScene()
+	s.signalled = map[proc.ID]bool{{PID: s.pid("train")}: true}
+	if got := s.play("top script handler exit, top/train gpu ignores"); got != "top:SIGSTOP" {
+		t.Errorf("signalled %q, want only the pause", got)
 	}
 }
 

@@ -45,6 +45,15 @@ func (s *stops) childChanged(pid int, status unix.WaitStatus) {
 	delete(s.stoppedBy, pid)
 }
 
+func (t *tree) topStopped(by unix.Signal) {
+	// After a takeover this may be the keeper's pause. The first round sees to it.
+	awaitsFirstRound := t.grace.begun() && t.grace.shutdown.rounds == 0
+	if t.grace.paused[t.top] || awaitsFirstRound {
+		return
+	}
+	t.reportStopped(by)
+}
+
 func (t *tree) reportStopped(by unix.Signal) {
 	t.stops.reported = true
 	t.tell(news{Stopped: by})

@@ -200,9 +200,7 @@ func (t *tree) isEnding() bool {
 
 func (t *tree) topChanged(status unix.WaitStatus) {
 	if status.Stopped() {
-		if !t.grace.paused[t.top] {
-			t.reportStopped(status.StopSignal())
-		}
+		t.topStopped(status.StopSignal())
 		return
 	}
 	if hasEnded(status) {
