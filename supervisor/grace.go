@@ -20,15 +20,16 @@ const (
 
 // grace is the time from the start of a job's end until SIGKILL.
 type grace struct {
-	length    time.Duration
-	endsAt    time.Time // zero until the job starts to end
-	requested bool      // the job did not end by itself
-	orphansAt time.Time // when orphans have had their moment
-	nextRound time.Time
-	roundTook time.Duration
-	shutdown  shutdown
-	paused    map[int]bool // shells whose stops are our own doing
-	holders   []proc.ID    // as of the last round
+	length      time.Duration
+	endsAt      time.Time // zero until the job starts to end
+	requested   bool      // the job did not end by itself
+	orphansAt   time.Time // when orphans have had their moment
+	nextRound   time.Time
+	roundTook   time.Duration
+	hadLastCall bool
+	shutdown    shutdown
+	paused      map[int]bool // shells whose stops are our own doing
+	holders     []proc.ID    // as of the last round
 }
 
 func (g *grace) begun() bool { return !g.endsAt.IsZero() }
@@ -46,6 +47,14 @@ func (g *grace) topEnded(now time.Time) {
 	default:
 		g.nextRound = earliest(g.nextRound, g.orphansAt)
 	}
+}
+
+// mustRun reports whether this round continues what is stopped, so that it can save.
+// In between, the user may suspend the job. But a paused shell cannot stop again, so
+// the user's shell would not show that stop, and nobody would undo it.
+func (g *grace) mustRun(at stage) bool {
+	isLastCall := at.lastCall && !g.hadLastCall
+	return g.shutdown.rounds == 1 || isLastCall || len(g.paused) > 0
 }
 
 // scheduleRound gives slow rounds over a huge tree long pauses, but lets none run
@@ -93,9 +102,10 @@ func (t *tree) makeRound(now time.Time) {
 		at.top = 0
 	}
 	t.deliver(g.shutdown.plan(job, at))
-	if g.shutdown.rounds == 1 {
+	if g.mustRun(at) {
 		t.continueStopped(job)
 	}
+	g.hadLastCall = at.lastCall
 	t.noteRound(job, at.orphansDue)
 	g.scheduleRound(at)
 }
