@@ -95,6 +95,8 @@ func (t *tree) signalGroup(s unix.Signal) {
 // continueGroup is for kept processes too, which stop with the group, but not for a
 // shell that we have paused.
 func (t *tree) continueGroup() {
+	t.rejoinGroup()
+	// The keeper's own membership also keeps the number from being reused.
 	numberIsSafe := !t.topGone || unix.Getpgrp() == t.top
 	if numberIsSafe && len(t.grace.paused) == 0 {
 		_ = unix.Kill(-t.top, unix.SIGCONT)

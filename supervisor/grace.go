@@ -131,11 +131,8 @@ func (t *tree) deliver(deliveries []delivery) {
 }
 
 func (t *tree) pause(shell *member) {
-	// The kernel hangs up on a group that has a stopped member once no parent is left
-	// outside it. With the keeper inside, the caller's death would do that.
-	if unix.Getpgrp() == t.top {
-		_ = unix.Setpgid(0, 0)
-	}
+	t.leaveGroup()
+	t.stops.mustRejoin = false
 	t.grace.paused[shell.PID] = true
 	send(shell, unix.SIGSTOP)
 }

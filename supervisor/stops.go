@@ -15,6 +15,7 @@ type stops struct {
 	groupSignal  unix.Signal         // the group's last stop or SIGCONT, until it is reported
 	stoppedBy    map[int]unix.Signal // of children other than the top process
 	childResumed bool                // one of those has just gone on, or died
+	mustRejoin   bool                // the keeper has left the job's group until that goes on
 }
 
 func isStop(s unix.Signal) bool { return s == unix.SIGTSTP || isTerminalStop(s) }
@@ -51,7 +52,31 @@ func (t *tree) topStopped(by unix.Signal) {
 	if t.grace.paused[t.top] || awaitsFirstRound {
 		return
 	}
+	// Not for a stop that asks for the terminal: the job has that an instant later,
+	// and the keeper must be there to see its keys.
+	if by == unix.SIGTSTP && t.leaveGroup() {
+		t.stops.mustRejoin = true
+	}
 	t.reportStopped(by)
+}
+
+// leaveGroup takes the keeper out of the job's group, and reports whether it was in it.
+// The kernel hangs up on a group that has a stopped member once no parent is left
+// outside it. With the keeper inside, the caller's death would do that.
+func (t *tree) leaveGroup() bool {
+	if unix.Getpgrp() != t.top {
+		return false
+	}
+	return unix.Setpgid(0, 0) == nil
+}
+
+// rejoinGroup comes when the top process goes on or is reaped, at the latest. The
+// group's number is still the job's then.
+func (t *tree) rejoinGroup() {
+	if t.stops.mustRejoin {
+		t.stops.mustRejoin = false
+		_ = unix.Setpgid(0, t.top)
+	}
 }
 
 func (t *tree) reportStopped(by unix.Signal) {
@@ -60,6 +85,7 @@ func (t *tree) reportStopped(by unix.Signal) {
 }
 
 func (t *tree) reportResumed() {
+	t.rejoinGroup()
 	if t.stops.reported {
 		t.stops.reported = false
 		t.tell(news{Resumed: true})
