@@ -28,7 +28,7 @@ const (
 	// It passes through these too. They are ended once all is quiet below them.
 	prompts // an interactive shell; by SIGHUP
 	isInit  // PID 1 of a namespace, with no handler; by SIGKILL
-	carries // it would die, and take a descendant's stdout or life along; by SIGTERM
+	carries // it would die, and take a descendant's stdout, terminal or life along; by SIGTERM
 )
 
 var closingSignals = map[role]unix.Signal{prompts: unix.SIGHUP, isInit: unix.SIGKILL, carries: unix.SIGTERM}
@@ -41,6 +41,8 @@ func (r *round) roleOf(m *member) role {
 		return passes
 	case m.shell == scriptShell && m.signals.Caught.Has(unix.SIGTERM):
 		return traps
+	case servesTerminal(m):
+		return carries
 	case m.shell == notShell && m.listens(unix.SIGTERM):
 		return handles
 	case m.signals.Init:
@@ -62,6 +64,17 @@ func (r *round) isCarrier(m *member) bool {
 	}
 	hasSandbox := m.shell == notShell && slices.ContainsFunc(m.children, func(child *member) bool { return child.signals.Init })
 	return hasSandbox || r.pipes.readsFromBelow(m)
+}
+
+// servesTerminal spots unbuffer and script(1), which run a trainer on a terminal of
+// their own. It hangs up when they end, and their handlers do not wait for a checkpoint.
+func servesTerminal(m *member) bool {
+	if m.holdsGPU || !m.holdsTerminalMaster() {
+		return false
+	}
+	return slices.ContainsFunc(m.children, func(child *member) bool {
+		return child.leadsToGPU() && child.Session != m.Session && isTerminalPath(child.stdin())
+	})
 }
 
 // leavesPending spots a wrapper that blocks SIGTERM for good, as unshare does. A

@@ -28,7 +28,7 @@ type record struct {
 	askedRound int
 	wasShell   bool
 	pausedFor  []proc.ID // see exittrap.go
-	closeAt    time.Time // a carrier may drain its pipe until then
+	closeAt    time.Time // a carrier may drain its pipe or terminal until then
 	closed     bool      // it has had its closing signal
 }
 
@@ -221,7 +221,8 @@ func (r *round) passThroughTrap(shell *member) {
 func (r *round) close(m *member) {
 	rec := r.records[m.ID]
 	signal, endsLater := closingSignals[rec.role]
-	draining := rec.role == carries && readsPipe(m) && r.now.Before(rec.closeAt)
+	readsOutput := readsPipe(m) || m.holdsTerminalMaster()
+	draining := rec.role == carries && readsOutput && r.now.Before(rec.closeAt)
 	if endsLater && !rec.closed && !draining && rec.askedRound < r.rounds {
 		rec.closed = true
 		r.deliveries = append(r.deliveries, delivery{m, signal})

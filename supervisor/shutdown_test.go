@@ -33,6 +33,8 @@ var traits = map[string]func(*member){
 	"&":       func(m *member) { m.signals.Ignored |= set(unix.SIGINT, unix.SIGQUIT) },
 	"keys":    func(m *member) { m.signals.Caught |= set(unix.SIGINT, unix.SIGQUIT) },
 	"exit":    func(m *member) { m.signals.Caught |= set(unix.SIGABRT, unix.SIGVTALRM) },
+	"master":  func(m *member) { m.files = append(m.files, proc.Descriptor{Number: 3, Target: "/dev/ptmx"}) },
+	"pty":     func(m *member) { m.Session, m.files = m.PID, append(m.files, proc.Descriptor{Target: "/dev/pts/1"}) },
 	"null":    func(m *member) { m.files = append(m.files, proc.Descriptor{Target: "/dev/null"}) },
 }
 
@@ -140,6 +142,8 @@ func TestWhoIsSignalled(t *testing.T) {
 
 		"conda run goes last":   {{"top 3<p, " + trainer + " 1>p", "train"}, {"", ""}, {"top 3<p", ""}, {"", "top"}, {"", ""}},
 		"and $(train) at once":  {{"top script 3<p, " + trainer + " 1>p", "train"}, {"top script", "top"}},
+		"unbuffer too":          {{"top handler master, " + trainer + " pty", "train"}, {"top handler master", ""}, {"", "top"}},
+		"but not Jupyter":       {{"top handler master, top/sh prompt pty, " + trainer, "top"}},
 		"and so does bwrap":     {{"top, top/one init, one/train gpu handler", "train"}, {"top, top/one init", "one:SIGKILL top"}},
 		"a prompt is hung up":   {{"top prompt ignores, " + trainer, "train"}, {"", ""}, {"top prompt ignores", "top:SIGHUP"}, {"", ""}},
 		"after a CPU job too":   {{"top prompt, top/train handler", "train"}, {"", ""}, {"top prompt", "top:SIGHUP"}},

@@ -44,6 +44,12 @@ func (m *member) stdin() string {
 	return ""
 }
 
+func (m *member) holdsTerminalMaster() bool {
+	return slices.ContainsFunc(m.files, func(file proc.Descriptor) bool {
+		return file.Target == "/dev/ptmx" || file.Target == "/dev/pts/ptmx"
+	})
+}
+
 // within reports whether m is ancestor, or descends from it.
 func (m *member) within(ancestor *member) bool {
 	for ; m != nil; m = m.parent {
