@@ -15,6 +15,8 @@ const (
 	janitorTime = 250 * time.Millisecond
 	// leastKillTimeout keeps a timeout of zero from abandoning the dying.
 	leastKillTimeout = time.Second
+	// maxLooks keeps the search for GPU holders from slowing the kill of a huge job.
+	maxLooks = 64
 )
 
 // killing is the time after the grace.
@@ -25,6 +27,7 @@ type killing struct {
 	janitors  []proc.ID
 	lastBirth time.Time // of the youngest child that a round has found
 	nextWalk  time.Time
+	looksLeft int
 }
 
 // kill is one round of SIGKILL. Killing children makes children of theirs, so
@@ -52,8 +55,10 @@ func (t *tree) kill(now time.Time) (next time.Time, done bool) {
 
 func (t *tree) beginKilling() {
 	k := &t.killing
-	// With no grace, nothing is worth a look before the SIGKILL.
-	if t.grace.length > 0 {
+	// With no grace, the SIGKILL does not wait for a walk of the tree.
+	if t.grace.length == 0 {
+		k.looksLeft = maxLooks
+	} else {
 		for _, holder := range proc.Living(t.grace.holders) {
 			t.outcome.KilledHolders = append(t.outcome.KilledHolders, describe(holder))
 		}
@@ -99,6 +104,7 @@ func (t *tree) killChildren(spared map[int]bool) (foundNew bool) {
 		if k.killed[pid] || spared[pid] {
 			continue
 		}
+		t.lookForGPU(pid)
 		_ = unix.Kill(pid, unix.SIGKILL)
 		k.killed[pid] = true
 		found = append(found, pid)
@@ -114,6 +120,23 @@ func (t *tree) killChildren(spared map[int]bool) (foundNew bool) {
 		k.noteBirth(time.Now())
 	}
 	return len(found) > 0
+}
+
+// lookForGPU comes just before a child's SIGKILL, after which its files are gone.
+func (t *tree) lookForGPU(child int) {
+	if t.killing.looksLeft == 0 {
+		return
+	}
+	t.killing.looksLeft--
+	p, err := proc.ReadStat(child)
+	if err != nil {
+		return
+	}
+	files, _ := proc.Descriptors(p)
+	if includeDevice(files, t.terms.Device) {
+		t.outcome.KilledHolders = append(t.outcome.KilledHolders, describe(p))
+		t.leftovers.noteHolder(p.ID)
+	}
 }
 
 // noteBirth serves to tell forking from adoption.

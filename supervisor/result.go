@@ -72,7 +72,8 @@ type Result struct {
 	// EndedHolders are the Leftovers that had a GPU open.
 	EndedHolders []Process
 	// KilledHolders had a GPU open when the grace ran out, and got SIGKILL. The top
-	// process may be among them. With no Grace nobody looks, and both lists are empty.
+	// process may be among them. With no Grace, both lists cover only the first 64
+	// processes to be killed.
 	KilledHolders []Process
 	// Outrun means that processes were still coming and going after KillTimeout, so
 	// some may be left that Survivors does not name.

@@ -113,9 +113,7 @@ func readMember(p proc.Stat, device string, isParent bool) *member {
 	}
 	m.signals = proc.ReadSignals(p.PID)
 	m.files, _ = proc.Descriptors(p)
-	m.holdsGPU = device != "" && slices.ContainsFunc(m.files, func(file proc.Descriptor) bool {
-		return strings.Contains(file.Target, device)
-	})
+	m.holdsGPU = includeDevice(m.files, device)
 
 	diesOfTERM := !m.listens(unix.SIGTERM) && !m.ignores(unix.SIGTERM)
 	if isParent || !diesOfTERM {
@@ -127,4 +125,10 @@ func readMember(p proc.Stat, device string, isParent bool) *member {
 		m.inSigwait = strings.Contains(proc.WaitChannel(p.PID), "sigtimedwait")
 	}
 	return m
+}
+
+func includeDevice(files []proc.Descriptor, device string) bool {
+	return device != "" && slices.ContainsFunc(files, func(file proc.Descriptor) bool {
+		return strings.Contains(file.Target, device)
+	})
 }
