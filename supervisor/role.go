@@ -39,10 +39,10 @@ func (r *round) roleOf(m *member) role {
 		return prompts
 	case m.ignores(unix.SIGTERM):
 		return passes
+	case servesTerminal(m), leadsTerminal(m):
+		return carries
 	case m.shell == scriptShell && m.signals.Caught.Has(unix.SIGTERM):
 		return traps
-	case servesTerminal(m):
-		return carries
 	case m.shell == notShell && m.listens(unix.SIGTERM):
 		return handles
 	case m.signals.Init:
@@ -75,6 +75,18 @@ func servesTerminal(m *member) bool {
 	return slices.ContainsFunc(m.children, func(child *member) bool {
 		return child.leadsToGPU() && child.Session != m.Session && isTerminalPath(child.stdin())
 	})
+}
+
+// leadsTerminal spots the `sh -c` on such a terminal. It leads the session there, so
+// its death hangs up on the trainer too.
+func leadsTerminal(m *member) bool {
+	if m.holdsGPU || !m.holderBelow {
+		return false
+	}
+	isLeader := m.Session == m.PID && m.parent != nil && m.parent.holdsTerminalMaster()
+	runsTrapAtOnce := m.shell == scriptShell && hasExitTrap(m)
+	wouldDie := runsTrapAtOnce || !m.listens(unix.SIGTERM)
+	return isLeader && wouldDie
 }
 
 // leavesPending spots a wrapper that blocks SIGTERM for good, as unshare does. A

@@ -143,6 +143,7 @@ func TestWhoIsSignalled(t *testing.T) {
 		"conda run goes last":   {{"top 3<p, " + trainer + " 1>p", "train"}, {"", ""}, {"top 3<p", ""}, {"", "top"}, {"", ""}},
 		"and $(train) at once":  {{"top script 3<p, " + trainer + " 1>p", "train"}, {"top script", "top"}},
 		"unbuffer too":          {{"top handler master, " + trainer + " pty", "train"}, {"top handler master", ""}, {"", "top"}},
+		"and the shell there":   {{"top handler master, top/sh script pty, sh/train gpu handler", "train"}, {"top handler master, top/sh script pty", "sh"}},
 		"but not Jupyter":       {{"top handler master, top/sh prompt pty, " + trainer, "top"}},
 		"and so does bwrap":     {{"top, top/one init, one/train gpu handler", "train"}, {"top, top/one init", "one:SIGKILL top"}},
 		"a prompt is hung up":   {{"top prompt ignores, " + trainer, "train"}, {"", ""}, {"top prompt ignores", "top:SIGHUP"}, {"", ""}},
