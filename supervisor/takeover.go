@@ -13,11 +13,23 @@ import (
 	"github.com/gpurun/gpurun/internal/sys/spawn"
 )
 
+// isOwnHelper reports whether a child does work for the caller: it is one of spawn's
+// helpers, or a fork that writes a file for package slowfs.
+func isOwnHelper(child proc.Stat) bool {
+	if spawn.IsHelper(child) {
+		return true
+	}
+	self := os.Getpid()
+	origin := proc.ReadOrigin(child.PID)
+	hasOurStack := origin.Stack != 0 && origin.Stack == proc.ReadOrigin(self).Stack
+	return origin.Forked && hasOurStack && proc.Executable(child.PID) == proc.Executable(self)
+}
+
 // strangers lists the children that the caller has of its own, as it does after
 // `exec wrapper job > >(tee log)`.
 func strangers() (pids []int) {
 	for pid := range proc.OwnChildren() {
-		if !spawn.IsHelper(proc.Stat{ID: proc.ID{PID: pid}}) {
+		if !isOwnHelper(proc.Stat{ID: proc.ID{PID: pid}}) {
 			pids = append(pids, pid)
 		}
 	}
@@ -65,7 +77,7 @@ func (c *caller) inheritTree() *tree {
 // that shows a sign of the job counts.
 func (c *caller) ownership() func(proc.Stat) bool {
 	if c.adoptsOnlyJob() {
-		return func(p proc.Stat) bool { return !spawn.IsHelper(p) }
+		return func(p proc.Stat) bool { return !isOwnHelper(p) }
 	}
 	known := c.job.lastSeen()
 	top, err := proc.ReadStat(c.job.PID())
@@ -79,13 +91,22 @@ func (c *caller) ownership() func(proc.Stat) bool {
 		}
 	}
 	prove(proc.Living(known)...)
-	name, value, _ := strings.Cut(c.job.command.Marker, "=")
 	return func(p proc.Stat) bool {
-		if !proven[p.ID] && value != "" && proc.Getenv(p.PID, name) == value {
+		if !proven[p.ID] && c.hasMarker(p) {
 			prove(p)
 		}
 		return proven[p.ID]
 	}
+}
+
+// hasMarker does not count what is older than the keeper. An earlier run of the same
+// command may have kept a daemon.
+func (c *caller) hasMarker(p proc.Stat) bool {
+	name, value, _ := strings.Cut(c.job.command.Marker, "=")
+	if value == "" || p.Start < c.job.keeperID.Start {
+		return false
+	}
+	return proc.Getenv(p.PID, name) == value
 }
 
 func (c *caller) finishTakeOver() {
@@ -107,7 +128,7 @@ func (c *caller) finishTakeOver() {
 
 // isDoubtful reports whether a child may be the job's, though nothing proves it.
 func (c *caller) isDoubtful(child proc.Stat) bool {
-	isKnown := spawn.IsHelper(child) || c.tree.owns(child) || slices.Contains(c.strangers, child.PID)
+	isKnown := isOwnHelper(child) || c.tree.owns(child) || slices.Contains(c.strangers, child.PID)
 	return !isKnown && child.Start >= c.job.keeperID.Start
 }
 
