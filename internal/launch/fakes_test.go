@@ -125,6 +125,8 @@ func (*fakeClaim) OnRenew(func(*os.File))  {}
 func (*fakeClaim) Update(machine.Progress) {}
 func (*fakeClaim) Ending(time.Time)        {}
 
+func (*fakeClaim) OfferIdle(placement.Snapshot) (machine.Job, bool) { return machine.Job{}, false }
+
 func (c *fakeClaim) Release(survivors ...process.ID) {
 	switch {
 	case c.released:

@@ -67,6 +67,7 @@ type Claim interface {
 	OnRenew(hold func(*os.File))
 	Update(machine.Progress)
 	Ending(deadline time.Time)
+	OfferIdle(placement.Snapshot) (waiter machine.Job, wanted bool)
 	Release(survivors ...process.ID)
 }
 

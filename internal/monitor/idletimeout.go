@@ -25,7 +25,7 @@ type IdleLimit struct {
 	Name string
 	// WantedBy, if set, makes the limit hold only while it names who waits for the
 	// job's GPUs.
-	WantedBy func(placement.Snapshot) (user string, wanted bool)
+	WantedBy func(placement.Snapshot) (waiter string, wanted bool)
 }
 
 // notice is the time from the warning to the end.
@@ -139,8 +139,8 @@ func (m *Monitor) countDown(c *countdown, s placement.Snapshot) {
 		if c.WantedBy == nil {
 			return true
 		}
-		user, wanted := c.WantedBy(s)
-		why = user + " waits for its place; " + c.Name
+		waiter, wanted := c.WantedBy(s)
+		why = waiter + " waits for its place; " + c.Name
 		return wanted
 	})
 	state := "no work on " + placement.Describe(m.Grant.GPUs...) + " for " + text.Duration(rested)
