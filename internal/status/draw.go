@@ -23,9 +23,7 @@ func (s Status) Draw(screen Screen) string {
 		for _, g := range s.GPUs {
 			c.gpu(g)
 		}
-		for _, note := range s.cardNotes() {
-			c.line(plain, note)
-		}
+		c.someLines(plain, s.cardNotes(), rows)
 		c.holders(s.holders, rows)
 		c.jobs(s, rows)
 		c.queue(s, rows)

@@ -59,13 +59,29 @@ func runningJob(e ledger.Entry, now time.Time) RunningJob {
 	}
 	job := RunningJob{Job: jobOf(e), within: e.Within, shares: e.Shares}
 	job.Reserved = &largest
+	if deadline := e.Deadline(); !deadline.IsZero() {
+		job.TimeLeft = new(seconds(deadline.Sub(now)))
+	}
+	// A suspended gpurun has not looked since.
+	if !e.Note.IdleSince.IsZero() && !job.Suspended {
+		job.Idle = new(seconds(now.Sub(e.Note.IdleSince)))
+	}
+	if e.Preemptible {
+		job.Borrowed += seconds(now.Sub(e.Since))
+	}
 	return job
 }
+
+func seconds(d time.Duration) int64 { return int64(max(0, d) / time.Second) }
 
 // queuedJob leaves a reservation in percent unknown, since it depends on the card.
 func queuedJob(p ledger.Place, place int) QueuedJob {
 	r := p.Request()
-	job := QueuedJob{Job: jobOf(p.Entry), Wants: r.String(), Place: place}
+	job := QueuedJob{Job: jobOf(p.Entry), Wants: r.String(), Place: place, Held: nonEmpty(p.Held())}
+	job.BlockedBy = append([]string{}, p.BlockedBy...)
+	if !p.StartsBy.IsZero() {
+		job.StartsBy = &p.StartsBy
+	}
 	switch {
 	case !r.Reserve:
 		job.Reserved = new(int64(0))
@@ -76,7 +92,10 @@ func queuedJob(p ledger.Place, place int) QueuedJob {
 }
 
 func jobOf(e ledger.Entry) Job {
-	job := Job{ID: e.ID, User: users.Name(e.User), Since: e.Since, UUIDs: e.UUIDs(), Exclusive: e.Exclusive, Suspended: e.Asleep, uid: e.User}
+	job := Job{
+		ID: e.ID, Name: nonEmpty(e.Name), User: users.Name(e.User), Since: e.Since, UUIDs: e.UUIDs(), Exclusive: e.Exclusive,
+		Suspended: e.Asleep, Preemptible: e.Preemptible, Restarts: e.Restarts, Borrowed: seconds(e.Borrowed), uid: e.User,
+	}
 	if !e.Scope.Local() {
 		return job
 	}

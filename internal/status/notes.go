@@ -7,44 +7,61 @@ import (
 	"github.com/gpurun/gpurun/placement"
 )
 
-// cardNotes say which GPUs are lent, held back or set aside. GPUs of which the same
-// is true share a line.
+// cardNotes say which GPUs are lent, held back or set aside.
 func (s Status) cardNotes() []string {
-	var notes []string
+	return slices.Concat(s.notes(lentNote), s.notes(s.heldNote), s.notes(func(g GPU) []string { return g.Rules }))
+}
+
+// notes gives one line to the GPUs of which the same is said.
+func (s Status) notes(about func(GPU) []string) (lines []string) {
 	gpus := map[string][]placement.GPU{}
 	for _, g := range s.GPUs {
-		for _, note := range s.notesOn(g) {
+		for _, note := range about(g) {
 			if gpus[note] == nil {
-				notes = append(notes, note)
+				lines = append(lines, note)
 			}
 			gpus[note] = append(gpus[note], g.source)
 		}
 	}
-	for i, note := range notes {
-		notes[i] = placement.Describe(gpus[note]...) + ": " + note
+	for i, note := range lines {
+		lines[i] = placement.Describe(gpus[note]...) + ": " + note
 	}
-	return notes
+	return lines
 }
 
-func (s Status) notesOn(g GPU) (notes []string) {
-	if g.Lent {
-		notes = append(notes, "lent, and available to an ordinary job once the borrower has saved")
+func lentNote(g GPU) []string {
+	if !g.Lent {
+		return nil
 	}
-	if g.HeldFor != nil {
-		notes = append(notes, "held back for "+s.describeWaiter(*g.HeldFor))
-	}
-	return append(notes, g.Rules...)
+	return []string{"lent; an ordinary job can start there once the borrower has saved"}
 }
 
-func (s Status) describeWaiter(id string) string {
-	i := slices.IndexFunc(s.Queue, func(j QueuedJob) bool { return j.ID == id })
+// heldNote names all the jobs of a user for which GPUs are held back, so that a sweep
+// takes one line.
+func (s Status) heldNote(g GPU) []string {
+	if g.HeldFor == nil {
+		return nil
+	}
+	i := slices.IndexFunc(s.Queue, func(j QueuedJob) bool { return j.ID == *g.HeldFor })
 	if i < 0 {
-		return "another user's job"
+		return []string{"held back for another user"}
 	}
-	j := s.Queue[i]
-	description := j.User + "'s job " + j.ID
-	if j.Name != nil {
-		description += " (" + text.Cut(*j.Name, 24) + ")"
+	waiter := s.Queue[i]
+	var ids []string
+	for _, j := range s.Queue {
+		holdsBack := slices.ContainsFunc(s.GPUs, func(other GPU) bool { return orEmpty(other.HeldFor) == j.ID })
+		if holdsBack && j.uid == waiter.uid {
+			ids = append(ids, j.ID)
+		}
 	}
-	return description
+	note := "held back for " + waiter.User
+	switch {
+	case len(ids) > 1:
+		note += "'s jobs " + text.List(ids, 2)
+	case waiter.Name != nil:
+		note += "'s job " + waiter.ID + " (" + text.Cut(*waiter.Name, 24) + ")"
+	default:
+		note += "'s job " + waiter.ID
+	}
+	return []string{note}
 }

@@ -68,7 +68,7 @@ func jobsByPID(state ledger.State, claims []placement.Claim) map[int]jobLabel {
 	return jobs
 }
 
-func labelOf(e ledger.Entry) jobLabel { return jobLabel{e.ID, nil} }
+func labelOf(e ledger.Entry) jobLabel { return jobLabel{e.ID, nonEmpty(e.Name)} }
 
 func processesOn(g placement.GPU, holders []holder) []Process {
 	processes := []Process{}

@@ -96,12 +96,14 @@ func Gather(snapshot placement.Snapshot, state ledger.State, rules policy.Policy
 		PolicyWarnings: slices.Concat(rules.Warnings, rules.DeviceWarnings(snapshot.GPUs, now)), at: now,
 	}
 	claims := state.Claims(snapshot)
-	places := state.Places(snapshot)
+	places := state.Plan(snapshot, now)
+	restrictions := rules.Restrictions(snapshot.GPUs, now)
 	s.holders = holdersOf(snapshot, state, claims)
 	for _, g := range snapshot.GPUs {
 		gpu := gpuOf(snapshot, g, claims)
 		gpu.Processes = processesOn(g, s.holders)
-		gpu.Rules = rulesOn(g, rules.Restrictions(snapshot.GPUs, now))
+		gpu.HeldFor = heldFor(g, places)
+		gpu.Rules = rulesOn(g, restrictions)
 		s.GPUs = append(s.GPUs, gpu)
 	}
 	for _, h := range s.holders {
@@ -124,11 +126,34 @@ func gpuOf(snapshot placement.Snapshot, g placement.GPU, claims []placement.Clai
 		Total: Known(g.Total), Used: Known(g.Used), Free: Known(g.Free), Available: available(snapshot, g, claims),
 		Utilization: Known(int64(g.Utilization)), Exclusive: isExclusive(g, claims), source: g,
 	}
+	out.Lent = slices.ContainsFunc(claims, func(c placement.Claim) bool { return lends(c) && isOn(c, g) })
 	out.OnDemand = out.Available
+	if out.Lent && g.Fault == "" && !isExclusive(g, withoutBorrowers(claims)) {
+		out.OnDemand = Known(snapshot.AvailableAfterYield(g, claims))
+	}
 	if g.Listed && g.Used != placement.Unknown {
 		out.Ownerless = new(cleanup.Ownerless(snapshot, g))
 	}
 	return out
+}
+
+// lends is false of a borrower whose gpurun is suspended or dead.
+func lends(c placement.Claim) bool { return c.Preemptible && !c.Abandoned }
+
+// withoutBorrowers also leaves out nested jobs, which go or stay with their parents.
+func withoutBorrowers(claims []placement.Claim) []placement.Claim {
+	return without(claims, func(c placement.Claim) bool {
+		nested := slices.ContainsFunc(claims, func(parent placement.Claim) bool { return parent.ID == c.Within })
+		return lends(c) || nested
+	})
+}
+
+func heldFor(g placement.GPU, places []ledger.Place) *string {
+	i := slices.IndexFunc(places, func(p ledger.Place) bool { return slices.Contains(p.Turn.HeldBack, g.UUID) })
+	if i < 0 {
+		return nil
+	}
+	return &places[i].ID
 }
 
 func available(snapshot placement.Snapshot, g placement.GPU, claims []placement.Claim) *int64 {

@@ -104,3 +104,28 @@ func TestDoctorShowsTheCallersRules(t *testing.T) {
 	withPolicy(ana, file).Run("gpurun doctor").Prints(`max_gpus = 3 under \[groups`).Omits("max_gpus = 2")
 	withPolicy(m, file).Run("gpurun status").Exits(0).Prints("The house rules have 2 mistakes")
 }
+
+func TestStatusSaysWhoIsInTheWay(t *testing.T) {
+	m := machine(t, oneCard+" count=2")
+	m.Start("gpurun -d 0 -x --name notebook --time-limit 1h simjob alloc 1G ready up hold")
+	m.PID("up")
+	m.Start("gpurun -d 1 -x simjob alloc 1G busy 50 ready up hold")
+	m.Ready("up", 2)
+	enqueue(m, "-d 0 --name next true")
+	enqueue(m, "-d 1 true")
+	var o outlook
+	m.Await("the first job to show as idle", func() bool {
+		o = outlookOf(m)
+		return o.Jobs[0].Idle != nil
+	})
+
+	limited, unlimited := o.Jobs[0], o.Jobs[1]
+	equal(t, "the process's job", fmt.Sprint(o.GPUs[0].Processes), "[{"+limited.ID+" notebook}]")
+	equal(t, "time left", *limited.TimeLeft > 3400 && *limited.TimeLeft <= 3600, true)
+	equal(t, "the busy job has no limit and is not idle", unlimited.TimeLeft == nil && unlimited.Idle == nil, true)
+	equal(t, "blocked by", fmt.Sprint(o.Queue[0].BlockedBy, o.Queue[1].BlockedBy), fmt.Sprintf("[%s] [%s]", limited.ID, unlimited.ID))
+	equal(t, "only the first has a time", o.Queue[0].StartsBy != nil && o.Queue[1].StartsBy == nil, true)
+	equal(t, "held for", *o.GPUs[0].HeldFor, o.Queue[0].ID)
+	m.Run("gpurun status").Prints(`running ` + limited.ID + ` notebook `).Prints(limited.ID + ` notebook +\S+ +\d\S+ +5\dm\S* +\d+s +GPU 0`).
+		Prints(`^GPUs 0,1: held back for \S+'s jobs ` + o.Queue[0].ID).Prints(`next .* \d\d:\d\d +an idle GPU`)
+}
