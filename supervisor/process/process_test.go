@@ -21,6 +21,10 @@ func FuzzStat(f *testing.F) {
 		if got, err := parseStat(statLine(name)); got != want || err != nil || got.Dead() {
 			t.Fatalf("%+v, %v", got, err)
 		}
+		line := statLine(name)
+		if got, err := parseStat(line[:len(line)-20]); err == nil {
+			t.Fatalf("a line that was cut short gives %+v", got)
+		}
 		if got, err := parseStat([]byte(name)); err == nil && got.PID <= 0 {
 			t.Fatalf("%+v", got)
 		}

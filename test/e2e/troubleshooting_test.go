@@ -100,6 +100,7 @@ var troubles = map[string]func(m *rig.Machine) string{
 		m.Set("gpu Card total=24G used=20G count=2")
 		said := m.Shell(`gpurun -x true; CUDA_VISIBLE_DEVICES=1 gpurun -m 6G true; gpurun --wait-timeout 0.1 true
 			gpurun -m 30G true; gpurun train.py`).Stderr
+		said += untilItSays(m, "in line", "gpurun -w true")
 		for _, fault := range []string{"not-loaded", "mismatch", "no-permission", "blocked"} {
 			m.Set("init " + fault)
 			said += m.Run("gpurun true").Exits(125).Stderr
