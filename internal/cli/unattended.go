@@ -36,6 +36,8 @@ func (o *launchOptions) unattendedRows() []*option {
 			Usage: "call the job NAME; others see it in status"},
 		{Name: "after", Value: parsed("JOB", &o.after, parseLines).repeatableBy("\n"),
 			Usage: "queue, and start only when JOB has succeeded; repeatable"},
+		{Name: "preemptible", EnvVars: env("GPURUN_PREEMPTIBLE"), Value: toggle(&o.Preemptible),
+			Usage: "borrow idle GPUs; get SIGTERM when they are needed, and run again later"},
 		{Name: "notify", EnvVars: env("GPURUN_NOTIFY"), Value: anyText("COMMAND", &o.notify),
 			Usage: "have sh run COMMAND at the start and the end, with the report on stdin"},
 	}
@@ -59,7 +61,8 @@ func (o unattendedOptions) implyWait(r launch.Request, line *commandLine) launch
 	if o.output != "" && !o.detach {
 		line.fail(errors.New("--output needs --detach; otherwise write >>FILE 2>&1"))
 	}
-	r.Wait = r.Wait || o.detach || len(o.after) > 0
+	r.Preemptible = r.Preemptible && len(r.Command) > 0 // the variable is meant for jobs
+	r.Wait = r.Wait || o.detach || r.Preemptible || len(o.after) > 0
 	return r
 }
 

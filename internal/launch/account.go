@@ -34,7 +34,7 @@ type account struct {
 func (l Launcher) openAccount(r Request, lease Lease, start report.Start) *account {
 	run := usage.Run{
 		ID: r.ID, Start: l.Now(), Waited: start.Waited, Nested: l.isNested(),
-		EndedBy: usage.Running, ExitCode: placement.Unknown,
+		EndedBy: usage.Running, ExitCode: placement.Unknown, Borrowed: r.Preemptible, Restarts: r.Yielded.Runs,
 	}
 	for i, g := range lease.GPUs {
 		run.Cards = append(run.Cards, usage.NewCard(g, lease.Shares[i].Reserved, r.wantsIdle()))

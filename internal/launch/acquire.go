@@ -35,7 +35,8 @@ func (l Launcher) acquire(ctx context.Context, r Request, p parts) (Request, Lea
 }
 
 func (l Launcher) reserveSized(ctx context.Context, r Request, p parts, size *sizer, after dependencies) (Lease, error) {
-	if r.LearnSize {
+	// A restart learns in the queue, where a fault of the driver does not end it.
+	if r.LearnSize && !r.isRestart() {
 		if err := size.first(ctx, l.Driver); err != nil {
 			return l.withoutGPUs(ctx, r, err)
 		}
@@ -136,8 +137,7 @@ func (l Launcher) withoutGPUs(ctx context.Context, r Request, err error) (Lease,
 	switch {
 	case hasNone && r.AllowCPU:
 		l.Driver.Close()
-		// The zero lease claims nothing.
-		return Lease{Grant: machine.Grant{ID: r.ID}, Claim: &machine.Lease{}}, nil
+		return Lease{Grant: machine.Grant{ID: r.ID}, Claim: noClaim()}, nil
 	case fault.NoDriver:
 		return Lease{}, report.Failure{Err: err, Hint: fault.Hint + "; --allow-cpu runs without a GPU", Status: report.OwnError}
 	}

@@ -21,7 +21,7 @@ type dependencies struct {
 
 // dependencies fails if one of them already has.
 func (l Launcher) dependencies(ctx context.Context, r Request) (dependencies, error) {
-	if len(r.After) == 0 {
+	if len(r.After) == 0 || r.isRestart() {
 		return dependencies{}, nil
 	}
 	gate, err := l.Gate(r.After)

@@ -42,6 +42,10 @@ type world struct {
 	// told gets the signals that reach the job.
 	told  chan syscall.Signal
 	lines strings.Builder
+	// yield asks a borrower to.
+	yield  chan machine.Job
+	limits machine.Limits
+	grace  time.Duration // of the latest yield
 
 	accounts fakeAccounts
 
@@ -55,6 +59,7 @@ type world struct {
 
 func (w *world) launch(r Request) report.Outcome {
 	w.signals, w.told = make(chan syscall.Signal), make(chan syscall.Signal, 8)
+	w.yield = make(chan machine.Job, 1)
 	return Launcher{
 		Driver: fakeDriver{w}, Ledger: fakeLedger{w}, Signals: w.signals, Now: time.Now, Log: &ui.Log{Out: &w.lines},
 		Notifier: fakeNotifier{w}, CountOOMKills: func() func() int { return func() int { return w.oomKills } },
@@ -109,7 +114,7 @@ func (l fakeLedger) Reserve(ctx context.Context, r machine.Request) (Lease, erro
 	l.did("claim")
 	gpus := []placement.GPU{card}
 	choice := placement.Choice{GPUs: gpus, Shares: []placement.Share{{UUID: card.UUID}}}
-	return Lease{machine.Grant{ID: r.ID, Choice: choice, Before: placement.Snapshot{GPUs: gpus}, Claimed: true}, &fakeClaim{world: l.world}}, nil
+	return Lease{machine.Grant{ID: r.ID, Choice: choice, Before: placement.Snapshot{GPUs: gpus}, Claimed: true, Limits: l.limits}, &fakeClaim{world: l.world}}, nil
 }
 
 func (fakeLedger) Claims(placement.Snapshot) ([]placement.Claim, error) { return nil, nil }
@@ -126,6 +131,9 @@ func (*fakeClaim) Update(machine.Progress) {}
 func (*fakeClaim) Ending(time.Time)        {}
 
 func (*fakeClaim) OfferIdle(placement.Snapshot) (machine.Job, bool) { return machine.Job{}, false }
+
+func (c *fakeClaim) Yield() <-chan machine.Job { return c.yield }
+func (c *fakeClaim) Requeue(...process.ID)     { c.did("requeue") }
 
 func (c *fakeClaim) Release(survivors ...process.ID) {
 	switch {
@@ -158,6 +166,11 @@ func (j fakeJob) Terminate()              { j.told <- syscall.SIGTERM }
 func (j fakeJob) Signal(s syscall.Signal) { j.told <- s }
 func (fakeJob) Hold(*os.File) error       { return nil }
 func (j fakeJob) Close()                  { j.did("close") }
+
+func (j fakeJob) TerminateWithin(grace time.Duration) {
+	j.grace = grace
+	j.Terminate()
+}
 
 type fakeHistory struct{ *world }
 

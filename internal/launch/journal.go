@@ -38,6 +38,12 @@ func (j *journal) queued(ctx context.Context) error {
 	return j.track(ctx, report.Outcome{Job: j.job}, process.ID{})
 }
 
+// requeued is for a borrower that has yielded.
+func (j *journal) requeued(ctx context.Context, job report.Job) {
+	j.job = job
+	_ = j.track(ctx, report.Outcome{Job: job}, process.ID{}) // only a first record can fail a job
+}
+
 // starting is for a job that is about to start.
 func (j *journal) starting(ctx context.Context, start report.Start, keeper process.ID) error {
 	return j.track(ctx, report.Outcome{Job: j.job, Start: &start}, keeper)

@@ -17,9 +17,9 @@ func (l Launcher) Run(r Request) report.Outcome {
 		return l.refuseReport(r, p.signals, err)
 	}
 
-	outcome, release := l.live(r, p)
+	outcome, claim := l.liveToTheEnd(r, p)
 	storeErr := p.journal.store(outcome)
-	release()
+	claim.Release(survivors(outcome)...)
 	outcome.Say(l.Log)
 
 	ctx := p.signals.afterOutcome(outcome)
@@ -42,24 +42,24 @@ type parts struct {
 }
 
 // live is the life of a job, up to the release of its GPUs.
-func (l Launcher) live(r Request, p parts) (outcome report.Outcome, release func()) {
+func (l Launcher) live(r Request, p parts) (report.Outcome, Claim) {
 	r, lease, err := l.acquire(p.signals.beforeJob(), r, p)
 	if err != nil {
-		return report.Outcome{Job: r.Job, Err: err}, func() {}
+		return report.Outcome{Job: r.Job, Err: err}, noClaim()
 	}
 
 	start := report.Start{Choice: lease.Choice, Waited: l.Now().Sub(r.Queued)}
 	p.account = l.openAccount(r, lease, start)
 	ended, err := l.run(r, lease, start, p)
 	if err != nil {
-		return report.Outcome{Job: r.Job, Err: err, Start: &start}, func() { lease.Release() }
+		return report.Outcome{Job: r.Job, Err: err, Start: &start}, lease
 	}
 
 	verdict := l.verify(p.signals.afterJob(), r, lease.Grant, ended)
 	run := l.summary(r, ended, verdict)
-	outcome = report.Outcome{Job: r.Job, Err: ended.Err, Start: &start, Run: &run}
+	outcome := report.Outcome{Job: r.Job, Err: ended.Err, Start: &start, Run: &run}
 	p.account.close(outcome)
-	return outcome, func() { lease.Release(ids(ended.Survivors)...) }
+	return outcome, lease
 }
 
 // Choose is a launch with no job. It returns the CUDA variables, as NAME=value.

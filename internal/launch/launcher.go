@@ -68,8 +68,13 @@ type Claim interface {
 	Update(machine.Progress)
 	Ending(deadline time.Time)
 	OfferIdle(placement.Snapshot) (waiter machine.Job, wanted bool)
+	Yield() <-chan machine.Job
 	Release(survivors ...process.ID)
+	Requeue(survivors ...process.ID)
 }
+
+// noClaim is the zero lease, which claims nothing.
+func noClaim() Claim { return &machine.Lease{} }
 
 // A Job is a command under a keeper, as *supervisor.Job is.
 type Job interface {
@@ -77,6 +82,7 @@ type Job interface {
 	Start(supervisor.Command) error
 	Wait() supervisor.Result
 	Signal(syscall.Signal)
+	TerminateWithin(grace time.Duration)
 	Hold(*os.File) error
 	Close()
 }

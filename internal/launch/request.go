@@ -25,6 +25,9 @@ type Request struct {
 
 	GPUs
 	Terms
+
+	// pause is how long a borrower that has yielded backs off.
+	pause time.Duration
 }
 
 // GPUs says which GPUs a launch wants, and how long it waits for them.
@@ -75,5 +78,5 @@ func (r Request) reservation() machine.Request {
 	if r.Wait && r.WaitTimeout != NoTimeout {
 		m.Deadline = r.Queued.Add(r.WaitTimeout)
 	}
-	return m
+	return r.borrowing(m)
 }

@@ -26,6 +26,11 @@ type endedJob struct {
 	// ranFor is until it began to end, and lasted until it had.
 	ranFor, lasted time.Duration
 	cancelled      bool
+	// yielded means that it was asked to yield, and that its user did not end it too.
+	yielded bool
+	yield   yield
+	// outOfTime means that none of its time limit is left.
+	outOfTime bool
 	// oomKills counts what the kernel has killed for lack of memory since the start.
 	oomKills func() int
 	// explainFailure gives the notes for a job that failed.
@@ -44,6 +49,7 @@ func (l Launcher) run(r Request, lease Lease, start report.Start, p parts) (ende
 	l.sayStart(r, lease.Grant, start)
 	oomKills := l.CountOOMKills()
 	var endingSince time.Time
+	var interrupted interruptions
 	var watching *monitor.Monitor
 	command := r.command(lease)
 	command.Notify = func(e supervisor.Event) {
@@ -51,6 +57,9 @@ func (l Launcher) run(r Request, lease Lease, start report.Start, p parts) (ende
 			endingSince = l.Now()
 			watching.Ending()
 			lease.Ending(e.Deadline.Add(r.VerifyTimeout))
+		}
+		if e.Kind == supervisor.Signalled {
+			interrupted.add(e.Signal, l.Now())
 		}
 		l.announce(e, r, lease.Grant)
 	}
@@ -63,8 +72,12 @@ func (l Launcher) run(r Request, lease Lease, start report.Start, p parts) (ende
 	began := l.Now()
 	onIdle := func() { p.journal.tell(notify.Idle, report.Outcome{Job: r.Job, Start: &start}) }
 	watching = monitor.Start(l.monitoring(r, lease, job, p.account, onIdle))
+	stopYielding := l.yieldOnDemand(r, lease, job)
 	result := job.Wait()
 	ended := endedJob{Result: result, top: job.PID(), began: began, lasted: l.Now().Sub(began), explainFailure: watching.ExplainFailure}
+	ended.yield = stopYielding()
+	ended.yielded = !ended.yield.askedAt.IsZero() && !interrupted.overrule(ended.yield, r.Grace)
+	ended.outOfTime = r.TimeLimit > 0 && ended.lasted >= r.timeLeft()
 	ended.Findings = watching.Stop()
 	ended.cancelled, ended.oomKills = p.signals.wasCancelled(), oomKills
 	if endingSince.IsZero() {
@@ -84,14 +97,14 @@ func (l Launcher) run(r Request, lease Lease, start report.Start, p parts) (ende
 func (r Request) command(lease Lease) supervisor.Command {
 	return supervisor.Command{
 		Path: r.Path, Args: r.Command, Env: r.environment(lease.Grant), Marker: machine.JobVariable + "=" + r.ID,
-		Grace: r.Grace, KillTimeout: r.VerifyTimeout, TimeLimit: r.TimeLimit,
+		Grace: r.Grace, KillTimeout: r.VerifyTimeout, TimeLimit: r.timeLeft(),
 		WaitChildren: r.WaitChildren, NoForceQuit: r.NoForceQuit,
 		Keep: r.Keep, UnlessOpen: cleanup.DevicePath, Device: cleanup.DevicePath, Hold: lease.File(),
 	}
 }
 
 func (r Request) environment(g machine.Grant) []string {
-	env := g.Environ(os.Environ(), r.Naming)
+	env := r.withRestarts(g.Environ(os.Environ(), r.Naming))
 	if r.NoPrealloc {
 		env = withDefault(env, "TF_FORCE_GPU_ALLOW_GROWTH", "true")
 		env = withDefault(env, "XLA_PYTHON_CLIENT_PREALLOCATE", "false")

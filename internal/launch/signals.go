@@ -36,7 +36,8 @@ type signals struct {
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 	job       Job
-	received  bool
+	received  syscall.Signal // the latest, or zero
+	hasRun    bool
 	cancelled bool
 }
 
@@ -67,10 +68,10 @@ func (s *signals) enter(p phase) context.Context {
 func (s *signals) handle(received syscall.Signal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.received = true
+	s.received = received
 	switch s.phase {
 	case starting:
-		s.cancel(notStarted(received))
+		s.cancel(s.notStarted())
 	case running:
 		if received == machine.CancelSignal {
 			s.cancelled = true
@@ -87,11 +88,15 @@ func (s *signals) handle(received syscall.Signal) {
 	}
 }
 
-func notStarted(received syscall.Signal) error {
-	if received == machine.CancelSignal {
-		return report.Failure{Err: errors.New("cancelled; the job was not started"), Status: report.NoRoom, EndedBy: report.Cancel}
+func (s *signals) notStarted() error {
+	result := "the job was not started"
+	if s.hasRun {
+		result = "the job was not run again"
 	}
-	return report.Failure{Err: errors.New("interrupted; the job was not started"), Status: report.Status(received), EndedBy: report.Request}
+	if s.received == machine.CancelSignal {
+		return report.Failure{Err: errors.New("cancelled; " + result), Status: report.NoRoom, EndedBy: report.Cancel}
+	}
+	return report.Failure{Err: errors.New("interrupted; " + result), Status: report.Status(s.received), EndedBy: report.Request}
 }
 
 func (s *signals) cancelSoon() {
@@ -102,7 +107,7 @@ func (s *signals) cancelSoon() {
 func (s *signals) askedToEnd() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.received
+	return s.received != 0
 }
 
 // wasCancelled reports whether `gpurun cancel` reached the running job.
@@ -141,6 +146,18 @@ func (s *signals) afterJob() context.Context {
 	return s.enter(verifying)
 }
 
+// beforeRestart starts over. A signal that came since the job ended prevents the next run.
+func (s *signals) beforeRestart() context.Context {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hasRun = true
+	ctx := s.enter(starting)
+	if s.received != 0 {
+		s.cancel(s.notStarted())
+	}
+	return ctx
+}
+
 // afterOutcome returns the context of the last writes.
 func (s *signals) afterOutcome(o report.Outcome) context.Context {
 	s.mu.Lock()
@@ -148,7 +165,7 @@ func (s *signals) afterOutcome(o report.Outcome) context.Context {
 	ctx := s.enter(closing)
 	// The supervisor has had the signals that came while the job ran.
 	endedOnRequest := o.Run != nil && o.Run.EndedBy == report.Request
-	if s.received || endedOnRequest || endedByUser(o.Status()) {
+	if s.received != 0 || endedOnRequest || endedByUser(o.Status()) {
 		s.cancelSoon()
 	}
 	return ctx

@@ -21,11 +21,12 @@ func (l Launcher) summary(r Request, job endedJob, verdict cleanup.Verdict) repo
 		Began: job.began, Lasted: job.lasted, Result: job.Result, EndedBy: job.endedBy(),
 		Verdict: verdict, Peaks: job.Peaks, Notes: job.Notes, Series: job.Series, Hint: job.hint(r, l.Log.Quiet),
 	}
+	notes := job.yieldNote()
 	if job.failedByItself() {
-		notes := slices.Concat(job.explainFailure(verdict.After), job.oomNote())
-		monitor.Say(l.Log, notes)
-		run.Notes = slices.Concat(run.Notes, notes)
+		notes = slices.Concat(job.explainFailure(verdict.After), job.oomNote())
 	}
+	monitor.Say(l.Log, notes)
+	run.Notes = slices.Concat(run.Notes, notes)
 	return run
 }
 
@@ -38,16 +39,26 @@ func (job endedJob) endedBy() report.EndedBy {
 	}
 	switch job.Cause {
 	case supervisor.Terminated:
-		if job.cancelled {
-			return report.Cancel
-		}
-		return report.Request
+		return job.terminatedBy()
 	case supervisor.TimedOut:
 		return report.TimeLimit
 	case supervisor.Killed:
 		return report.Keyboard
 	}
 	return report.Itself
+}
+
+// terminatedBy lets any other reason to end overrule a yield, which alone is not final.
+func (job endedJob) terminatedBy() report.EndedBy {
+	switch {
+	case job.cancelled:
+		return report.Cancel
+	case !job.yielded:
+		return report.Request
+	case job.outOfTime:
+		return report.TimeLimit
+	}
+	return report.Yield
 }
 
 func (job endedJob) failedByItself() bool {

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/placement"
 	"github.com/gpurun/gpurun/placement/machine"
-	"github.com/gpurun/gpurun/supervisor"
 	"github.com/gpurun/gpurun/supervisor/process"
 )
 
@@ -48,8 +48,11 @@ func (job endedJob) check(r Request, g machine.Grant) cleanup.Check {
 	return c
 }
 
-func ids(processes []supervisor.Process) (list []process.ID) {
-	for _, p := range processes {
+func survivors(o report.Outcome) (list []process.ID) {
+	if o.Run == nil {
+		return nil
+	}
+	for _, p := range o.Run.Result.Survivors {
 		list = append(list, p.ID)
 	}
 	return list
