@@ -295,5 +295,5 @@ func TestStatusShowsALentCardAsAvailable(t *testing.T) {
 func TestPreemptibleNeedsACommand(t *testing.T) {
 	m := machine(t, "idle-1")
 	m.Run("gpurun --preemptible").Exits(125).Says("--preemptible needs a command")
-	m.With("GPURUN_PREEMPTIBLE=true").Run("gpurun").Exits(0).Prints("CUDA_VISIBLE_DEVICES=0")
+	m.With("GPURUN_PREEMPTIBLE=true").Run("gpurun -m 1G").Exits(0).Prints("CUDA_VISIBLE_DEVICES=0")
 }
