@@ -150,7 +150,7 @@ func (a Applicant) scheduleHeld(snapshot placement.Snapshot, claims []placement.
 }
 
 // stillFits refuses unless the chosen GPUs have room, by a snapshot, beside the other
-// claims.
+// claims, and are within the user's share.
 func (a Applicant) stillFits(choice placement.Choice, snapshot placement.Snapshot, others State) error {
 	r := a.Request
 	r.Among = placement.UUIDs(choice.GPUs)
@@ -158,6 +158,10 @@ func (a Applicant) stillFits(choice placement.Choice, snapshot placement.Snapsho
 		return nil
 	}
 	r.Within = others.queueOf(a.Slurm, r.Within).within
-	_, err := placement.Choose(snapshot, others.claims(snapshot, a.Slurm), r)
-	return err
+	claims := others.claims(snapshot, a.Slurm)
+	if _, err := placement.Choose(snapshot, claims, r); err != nil || a.MaxGPUs == nil {
+		return err
+	}
+	alone := placement.Waiter{ID: a.ID, User: os.Geteuid(), Request: r, MaxGPUs: a.MaxGPUs}
+	return placement.Schedule(snapshot, claims, []placement.Waiter{alone}, a.ID)[0].Err
 }

@@ -21,6 +21,7 @@ var errTurnTaken = errors.New("another launcher has that turn")
 type Claim struct {
 	path      string // of the directory
 	content   []byte
+	run       run
 	turn      string
 	published time.Time
 
@@ -46,7 +47,7 @@ func publishClaim(d dir, turn uint64, r Record) (*Claim, error) {
 		return nil, err
 	}
 	c := &Claim{
-		path: d.path, content: content, turn: turnPrefix + strconv.FormatUint(turn, 10),
+		path: d.path, content: content, run: r.run(), turn: turnPrefix + strconv.FormatUint(turn, 10),
 		file: f, key: newKey(), note: Note{Version: version}, published: time.Now(), touched: time.Now(),
 	}
 	// Where there are no hard links, checkRivals does all the work.

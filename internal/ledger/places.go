@@ -58,6 +58,7 @@ type Place struct {
 	StartsBy  time.Time
 
 	position position
+	needed   promise
 }
 
 // Held says why the waiter may not start even if a GPU is free, or returns "".
@@ -90,7 +91,7 @@ func (s State) Places(snapshot placement.Snapshot) []Place {
 			if joins && e.Want.Hold == "" {
 				turn = placement.Turn{ID: e.ID, Choice: choice}
 			}
-			places = append(places, Place{Entry: e, Number: at.place, Turn: turn, position: at})
+			places = append(places, Place{Entry: e, Number: at.place, Turn: turn, position: at, needed: s.promiseFor(turn)})
 		}
 	}
 	slices.SortFunc(places, func(a, b Place) int { return cmp.Or(cmp.Compare(a.Number, b.Number), a.Since.Compare(b.Since)) })

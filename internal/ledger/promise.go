@@ -20,14 +20,30 @@ const (
 // the others do not yet let go first.
 type promise struct {
 	GPUs  []string `json:"gpus"`
-	Asked []string `json:"asked"`
+	Asked []run    `json:"asked"`
 }
 
-func promiseOf(turn placement.Turn) promise {
+// A run names one claim. A borrower keeps its ID, and must not be taken for asked when
+// it has yielded and started again elsewhere.
+type run struct {
+	ID    string `json:"id"`
+	Since int64  `json:"since_ns"`
+}
+
+func (r Record) run() run { return run{ID: r.ID, Since: r.Since.UnixNano()} }
+
+// promiseFor returns the promise that a turn calls for.
+func (s State) promiseFor(turn placement.Turn) promise {
 	if len(turn.Yield) == 0 {
 		return promise{}
 	}
-	return promise{GPUs: slices.Sorted(slices.Values(turn.HeldBack)), Asked: slices.Sorted(slices.Values(turn.Yield))}
+	p := promise{GPUs: slices.Sorted(slices.Values(turn.HeldBack))}
+	for _, job := range s.Jobs {
+		if slices.Contains(turn.Yield, job.ID) {
+			p.Asked = append(p.Asked, job.run())
+		}
+	}
+	return p
 }
 
 func (p promise) made() bool { return len(p.Asked) > 0 }
@@ -36,7 +52,7 @@ func (p promise) equal(other promise) bool {
 	return slices.Equal(p.GPUs, other.GPUs) && slices.Equal(p.Asked, other.Asked)
 }
 
-func (p promise) asks(job Entry) bool { return slices.Contains(p.Asked, job.ID) }
+func (p promise) asks(job Entry) bool { return slices.Contains(p.Asked, job.run()) }
 
 // mayAsk is true of the waiters that write promises.
 func (e Entry) mayAsk() bool {
@@ -44,7 +60,7 @@ func (e Entry) mayAsk() bool {
 	return ordinary && !e.Asleep && e.Want.Hold == "" && !e.isLegacy()
 }
 
-func (p Place) promiseIsStale() bool { return p.mayAsk() && !p.promise.equal(promiseOf(p.Turn)) }
+func (p Place) promiseIsStale() bool { return p.mayAsk() && !p.promise.equal(p.needed) }
 
 // asking is how far a waiter has got with having others leave.
 type asking struct {
@@ -149,15 +165,15 @@ func (s State) remindAsked(d dir) {
 		if !job.Preemptible || job.isLeaving() {
 			return false
 		}
-		_, asked := s.askerOf(job.ID)
+		_, asked := s.askerOf(job.run())
 		return asked
 	}))
 }
 
-// askerOf returns a live, ordinary waiter that has asked the job with that ID to leave.
-func (s State) askerOf(id string) (_ Entry, found bool) {
+// askerOf returns a live, ordinary waiter that has asked a job to leave.
+func (s State) askerOf(job run) (_ Entry, found bool) {
 	for _, e := range s.Queue {
-		if e.mayAsk() && slices.Contains(e.promise.Asked, id) {
+		if e.mayAsk() && slices.Contains(e.promise.Asked, job) {
 			return e, true
 		}
 	}

@@ -89,7 +89,7 @@ func (a Attempt) decide() (Attempt, error) {
 	}
 	a.Choice, a.position, a.passes = turn.Choice, place, turn.Passes
 	if applicant.hasJob() {
-		a.promise = promiseOf(turn)
+		a.promise = a.State.promiseFor(turn)
 	}
 	return a, turn.Err
 }

@@ -75,8 +75,8 @@ func (s *scan) withWaitNote(e Entry) Entry {
 	if note.Revised != nil && note.Revised.Want.valid() {
 		e.Record = e.revised(*note.Revised)
 	}
-	if len(note.Promise.GPUs) <= maxGPUs {
-		e.promise = promise{GPUs: note.Promise.GPUs, Asked: boundedIDs(note.Promise.Asked)}
+	if len(note.Promise.GPUs) <= maxGPUs && len(note.Promise.Asked) <= maxIDs {
+		e.promise = note.Promise
 	}
 	return e
 }

@@ -99,7 +99,7 @@ func (c *Claim) keepBell(d dir) {
 // AwaitYield returns the waiter that a borrower's claim must make way for, once there
 // is one, with the claim marked as yielding. The driver is read only for waiters of
 // the first release, which do not ask.
-func (l *Ledger) AwaitYield(ctx context.Context, c *Claim, id string, driver Driver) (Entry, error) {
+func (l *Ledger) AwaitYield(ctx context.Context, c *Claim, driver Driver) (Entry, error) {
 	rung := make(chan struct{}, 1)
 	c.mu.Lock()
 	c.way.rung = rung
@@ -117,9 +117,9 @@ func (l *Ledger) AwaitYield(ctx context.Context, c *Claim, id string, driver Dri
 			return Entry{}, ctx.Err()
 		case <-rung:
 			state, _ := l.Read()
-			waiter, found = state.askerOf(id)
+			waiter, found = state.askerOf(c.run)
 		case <-look.C:
-			waiter, found = l.pollForLegacy(ctx, id, driver)
+			waiter, found = l.pollForLegacy(ctx, c.run.ID, driver)
 		}
 		if found && c.beginYield() {
 			return waiter, nil
@@ -142,15 +142,15 @@ func (c *Claim) beginYield() bool {
 
 // OfferIdle tells waiters that the job has been idle for so long that they may ask it
 // to leave, and returns one that has. The offer lapses when its IdleSince changes.
-func (l *Ledger) OfferIdle(c *Claim, id string, snapshot placement.Snapshot) (_ Entry, wanted bool) {
+func (l *Ledger) OfferIdle(c *Claim, snapshot placement.Snapshot) (_ Entry, wanted bool) {
 	if !c.offer() || !l.HasQueue() {
 		c.setWanted(false)
 		return Entry{}, false
 	}
 	state, _ := l.Read()
-	waiter, wanted := state.askerOf(id)
+	waiter, wanted := state.askerOf(c.run)
 	if !wanted {
-		waiter, wanted = state.legacyInNeedOf(id, snapshot)
+		waiter, wanted = state.legacyInNeedOf(c.run.ID, snapshot)
 	}
 	c.setWanted(wanted)
 	return waiter, wanted

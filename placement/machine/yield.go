@@ -29,7 +29,7 @@ func (l *Lease) OfferIdle(sample placement.Snapshot) (waiter Job, wanted bool) {
 	if l.claim == nil || l.yield != nil {
 		return Job{}, false
 	}
-	entry, wanted := l.machine.ledger.OfferIdle(l.claim, l.ID, sample)
+	entry, wanted := l.machine.ledger.OfferIdle(l.claim, sample)
 	return jobOf(entry), wanted
 }
 
@@ -39,7 +39,7 @@ func (l *Lease) lend(granted ledger.Attempt) {
 	l.granted, l.yield, l.stopLending = granted, make(chan Job, 1), stop
 	spare := &spareProbe{driver.Client{Timeout: l.machine.driver.Timeout}}
 	go func() {
-		waiter, err := l.machine.ledger.AwaitYield(ctx, l.claim, l.ID, spare)
+		waiter, err := l.machine.ledger.AwaitYield(ctx, l.claim, spare)
 		if err == nil {
 			l.yield <- jobOf(waiter)
 		}

@@ -28,7 +28,7 @@ func TestAUserKeepsToTheirShare(t *testing.T) {
 	second := ana.Start("gpurun -x simjob await go").Says("using")
 
 	ana.Run("gpurun -x true").Exits(75).Says("2 of the 2 .*" + rule)
-	ana.Run("gpurun -x").Exits(75).Says(rule)
+	ana.Run("gpurun -m 23G").Exits(75).Says(rule)
 	ana.Run("gpurun --wait-timeout 0.1 true").Exits(75).Says("gave up .*" + rule)
 	ana.Run("gpurun -m 2G true").Exits(0) // on a card that she has
 	waiter := enqueue(ana, "true").Says(rule)
@@ -36,6 +36,18 @@ func TestAUserKeepsToTheirShare(t *testing.T) {
 	m.Write("go", "")
 	second.Wait().Exits(0)
 	waiter.Wait().Exits(0)
+}
+
+func TestSimultaneousLaunchesKeepToTheShare(t *testing.T) {
+	m := ruled(t, "idle-8", "max_gpus = 2")
+	var all []*rig.Process
+	for range 8 {
+		all = append(all, m.Start("gpurun -x simjob hold"))
+	}
+	for _, p := range all {
+		p.Says("using|max_gpus")
+	}
+	equal(t, "jobs", len(m.Status().Jobs), 2)
 }
 
 func TestNestedJobsCountOnce(t *testing.T) {
@@ -49,7 +61,7 @@ func TestTheRulesLimitAJobsTime(t *testing.T) {
 	m.Run("gpurun simjob hold").Exits(124).Says(`using GPU 0 .*time limit of 0.3s \(default_time_limit = .* in /\S+/rules\)`)
 	m.Run("gpurun --time-limit 1m sleep 0.5").Exits(0).Omits("time limit")
 	m.Run("gpurun -w --time-limit 2h true").Exits(125).Says(`max_time_limit = .* in /\S+/rules`)
-	m.Run("gpurun").Exits(0).Omits("time limit")
+	m.Run("gpurun -m 1G").Exits(0).Omits("time limit")
 	m.With("SLURM_JOB_ID=7", "SLURM_STEP_ID=0", "CUDA_VISIBLE_DEVICES=0").Run("gpurun --time-limit 2h true").Exits(0)
 	m.Write("rules", "max_time_limit = '0.3s'")
 	m.Run("gpurun simjob hold").Exits(124).Says(`using GPU 0 .*\(max_time_limit`)
@@ -70,7 +82,7 @@ func TestCardsAreKeptForTheirPurpose(t *testing.T) {
 	const short, aside = `GPU 2 is only for jobs with a time limit of 30m.*/rules\)`, `GPU 1 is set aside for \d+ until 2999-01-30 .*/rules\)`
 	bo.Run("gpurun true").Exits(0).Says("using GPU 0")
 	bo.Run("gpurun -n all true").Exits(0).Says("using GPU 0 ")
-	bo.Run("gpurun").Exits(0).Prints("CUDA_VISIBLE_DEVICES=0")
+	bo.Run("gpurun -m 1G").Exits(0).Prints("CUDA_VISIBLE_DEVICES=0")
 	bo.Run("gpurun --time-limit 30m true").Exits(0).Says("using GPU 2")
 	ana.Run("gpurun true").Exits(0).Says("using GPU 1")
 	bo.Run("gpurun -w -d 2 true").Exits(125).Says(short)
