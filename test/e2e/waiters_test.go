@@ -114,15 +114,28 @@ func TestASweepSizesItself(t *testing.T) {
 }
 
 func TestTheNextInLineStartsASlowDriver(t *testing.T) {
-	m := machine(t, "start-cost 600ms\n"+card)
+	m := machine(t, "start-cost 1500ms\n"+card)
 	m.Start("gpurun -x simjob hold").Says("using")
-	var queue []*rig.Process
-	for range 4 {
-		queue = append(queue, enqueue(m, "true"))
+	byPID := map[int]*rig.Process{}
+	for range 5 {
+		p := m.Start("gpurun -w true")
+		byPID[p.PID] = p
 	}
-	hasProbe := func(p *rig.Process) bool { _, has := p.FindChild("nvml-probe"); return has }
-	// The first polls, and two are next in line on one card.
-	m.Await("the third to let go", func() bool { return hasProbe(queue[1]) && !hasProbe(queue[2]) })
-	queue[0].Signal(syscall.SIGTERM)
-	m.Await("the third to get ready", func() bool { return hasProbe(queue[2]) })
+	for _, p := range byPID {
+		p.Says("in line")
+	}
+	queue := m.Status().Queue
+	probes := func(jobs []rig.Job) (n int) {
+		for _, job := range jobs {
+			if _, has := byPID[job.PID].FindChild("nvml-probe"); has {
+				n++
+			}
+		}
+		return n
+	}
+	// Two are next in line on one card, and any may be the poller.
+	m.Await("the others to let go", func() bool { return probes(queue[:2]) == 2 && probes(queue[2:]) <= 1 })
+	byPID[queue[0].PID].Signal(syscall.SIGTERM)
+	byPID[queue[1].PID].Signal(syscall.SIGTERM)
+	m.Await("the next two to get ready", func() bool { return probes(queue[2:4]) == 2 })
 }
