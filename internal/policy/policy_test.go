@@ -169,7 +169,7 @@ func TestAMistakeCostsOnlyItsKey(t *testing.T) {
 		"[[gpus]]\ndevices = '0'":        "it needs users",
 		`"\u001b[2J" = 1`:                `x1b[2J`,
 		"[[gpus]]\nuntil = 18:00:00":     "until under [[gpus]] number 1 is left out",
-		"[[gpus]]\nuntill = 2027-01-30":  "did you mean until?",
+		"[[gpus]]\nuntli = 2027-01-30":   "did you mean until?",
 		"[[gpus]]\nusers = [{a = true}]": "a list of names",
 	} {
 		p := parse("p.toml", []byte("idle_timeout = '2h'\n"+mistake))

@@ -43,7 +43,7 @@ func (c *canvas) someLines(tone style, lines []string, most int) {
 }
 
 func (c *canvas) briefGPUs(s Status) {
-	const modelMost, availableWidth = 12, len("exclusive")
+	const modelMost, availableWidth = 14, len("exclusive")
 	labelWidth, modelWidth, useWidth := len("GPU"), len("NAME"), len("USED/TOTAL")
 	for _, g := range s.GPUs {
 		labelWidth = max(labelWidth, len(g.Label))
@@ -123,8 +123,11 @@ func (s Status) usersOn(g GPU) (tenants []tenant) {
 	return tenants
 }
 
-// summary returns "8 jobs running, 12 queued for up to 3h2m: ana x10, ben x2".
+// summary returns "8 jobs running, 12 queued, the oldest for 3h2m: ana x10, ben x2".
 func (s Status) summary() string {
+	if s.StateUnreadable {
+		return "the jobs and the queue are not known"
+	}
 	line := fmt.Sprintf("%s running, %d queued", text.Count(len(s.Jobs), "job", "jobs"), len(s.Queue))
 	if len(s.Queue) == 0 {
 		return line
@@ -133,5 +136,5 @@ func (s Status) summary() string {
 	for _, j := range s.Queue {
 		names = append(names, j.User)
 	}
-	return fmt.Sprintf("%s for up to %s: %s", line, roughly(s.oldestWait()), text.Tally(names))
+	return fmt.Sprintf("%s, the oldest for %s: %s", line, roughly(s.oldestWait()), text.Tally(names))
 }

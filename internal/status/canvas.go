@@ -54,8 +54,6 @@ func (c *canvas) line(s style, t string) {
 	c.WriteString(c.paint(s, text.Cut(strings.TrimRight(t, " "), c.Width)) + "\n")
 }
 
-func (c *canvas) lines() int { return strings.Count(c.String(), "\n") }
-
 // paragraph draws lines after a blank one, if there are any.
 func (c *canvas) paragraph(s style, lines []string) {
 	if len(lines) > 0 {

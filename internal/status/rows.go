@@ -22,7 +22,7 @@ const (
 )
 
 // nameWidth gives names half of what the screen has beyond 80 columns.
-func (s Screen) nameWidth() int { return 16 + max(0, s.Width-80)/2 }
+func (s Screen) nameWidth() int { return 20 + max(0, s.Width-80)/2 }
 
 // DrawHolders returns a table with every one of the processes.
 func DrawHolders(screen Screen, holders []cleanup.Holder) string {
