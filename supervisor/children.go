@@ -33,7 +33,7 @@ func (t *tree) children() iter.Seq[int] {
 }
 
 // maySpareSome reports whether a child can be a stranger, or kept.
-func (t *tree) maySpareSome() bool { return t.owns != nil || len(t.terms.Keep) > 0 }
+func (t *tree) maySpareSome() bool { return t.isTakeOver() || len(t.terms.Keep) > 0 }
 
 func (t *tree) spares(child int) bool {
 	isTop := child == t.top && !t.topGone
@@ -55,7 +55,7 @@ func (t *tree) spares(child int) bool {
 	return true
 }
 
-func (t *tree) isStranger(child proc.Stat) bool { return t.owns != nil && !t.owns(child) }
+func (t *tree) isStranger(child proc.Stat) bool { return t.isTakeOver() && !t.owns(child) }
 
 // keeps reports whether p is a daemon to spare.
 func (t terms) keeps(p proc.Stat) bool {

@@ -16,7 +16,7 @@ func (t *tree) signalTop(s unix.Signal) {
 	switch {
 	case t.topGone && stopsScripts(s):
 		t.signalGroup(s)
-	case t.topGone:
+	case t.topGone: // nobody is left to hear it
 	case stopsScripts(s) && t.topIsShell():
 		t.signalScript(s)
 	default:
@@ -60,6 +60,7 @@ func sendTogether(targets []*member, s unix.Signal) {
 
 // passToGroup passes on a signal that was sent to the caller's group.
 func (t *tree) passToGroup(s unix.Signal) {
+	// The caller runs, so it need not hear that the job does.
 	if s == unix.SIGCONT {
 		t.stops.reported = false
 	}

@@ -22,7 +22,7 @@ const (
 type grace struct {
 	length      time.Duration
 	endsAt      time.Time // zero until the job starts to end
-	requested   bool      // the job did not end by itself
+	requested   bool      // the job did not end by itself, so GPU holders are told at once
 	orphansAt   time.Time // when orphans have had their moment
 	nextRound   time.Time
 	roundTook   time.Duration
@@ -121,6 +121,7 @@ func (t *tree) deliver(deliveries []delivery) {
 		}
 		delete(t.grace.paused, d.to.PID)
 		send(d.to, d.signal, unix.SIGCONT)
+		// The caller must not repeat it in a takeover. Only a handler would notice.
 		if d.signal == unix.SIGTERM && d.to.listens(unix.SIGTERM) {
 			signalled = append(signalled, d.to.ID)
 		}
@@ -137,6 +138,7 @@ func (t *tree) pause(shell *member) {
 	send(shell, unix.SIGSTOP)
 }
 
+// send sends the signals in order. A SIGCONT after another lets a stopped process act on it.
 func send(to *member, signals ...unix.Signal) {
 	if to.parent != nil {
 		_ = to.Signal(signals...)

@@ -24,7 +24,9 @@ type jobControl struct {
 	deferred              []sig.Event // signals that arrived around a stop
 }
 
-// toldToStop handles SIGTSTP, SIGTTIN and SIGTTOU for the caller.
+// toldToStop handles SIGTSTP, SIGTTIN and SIGTTOU for the caller. Even one for its
+// PID stops the job's whole group: below a stopped script the trainer would run on,
+// while the user is told that the job is suspended.
 func (c *caller) toldToStop(e sig.Event) {
 	// A neighbour in our group, such as a pager, has touched the terminal.
 	if isTerminalStop(e.Signal) && e.FromKernel {
@@ -115,6 +117,7 @@ func (c *caller) stopWithJob(by unix.Signal, withNeighbours bool) {
 		own = unix.SIGTSTP
 		c.notify(Event{Kind: Suspended})
 	}
+	// If the SIGCONT has come already, no other would end our stop.
 	c.deferred = append(c.deferred, c.signals.Pending()...)
 	if slices.ContainsFunc(c.deferred, c.isResume) {
 		return
@@ -144,6 +147,7 @@ func (c *caller) undoStop(by unix.Signal) {
 	}
 }
 
+// awaitContinue tells a stop that has ended from one that the kernel dropped.
 func (c *caller) awaitContinue() bool {
 	deadline := time.Now().Add(continueLag)
 	for time.Now().Before(deadline) {

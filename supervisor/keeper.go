@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	// A stopped caller gets SIGCONT this often, and at the end for this long.
 	wakeInterval = 100 * time.Millisecond
 	wakePatience = 5 * time.Second
 
@@ -151,7 +152,7 @@ func (k *keeper) wakeCaller() {
 	giveUpAt := time.Now().Add(wakePatience)
 	for !k.wakeAt.IsZero() && time.Now().Before(giveUpAt) {
 		k.await(giveUpAt)
-		k.signals.Pending()
+		k.signals.Pending() // dropped, or await would not sleep
 		k.takeOrders()
 	}
 }
@@ -178,6 +179,7 @@ func (k *keeper) takeOrders() {
 		case !arrived:
 			return
 		case o.Action == actLeaveSession:
+			// The job's reads of the terminal then fail, where they would stop it again.
 			_, _ = unix.Setsid()
 		case o.Action == actAwake:
 			k.wakeAt = time.Time{}
@@ -221,16 +223,24 @@ func (k *keeper) tell(n news) {
 	if tookSignals {
 		sig.Wake()
 	}
-	if n.Resumed && !k.callerDied {
+	k.planWake(n)
+	k.conn.Offer(escape.news(n))
+}
+
+// planWake is for a caller that stopped with the job. It cannot read that the job has
+// gone on, so it gets SIGCONT until it answers, or until the job stops again.
+func (k *keeper) planWake(n news) {
+	switch {
+	case n.Resumed && !k.callerDied:
 		k.wakeAt = time.Now()
-	} else if n.Stopped != 0 {
+	case n.Stopped != 0:
 		k.wakeAt = time.Time{}
 	}
-	k.conn.Offer(escape.news(n))
 }
 
 func (k *keeper) finish() {
 	outcome := k.tree.finish()
+	// Left armed, it is a last SIGKILL for what may have outrun us.
 	if outcome.leftNothing() || k.tree.keepsInGroup() {
 		k.tripwire.disarm()
 	}

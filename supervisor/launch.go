@@ -15,7 +15,7 @@ import (
 )
 
 // A tripwire is a pipe that the caller and the keeper both hold. Should both die,
-// its closing has the kernel kill the job's group.
+// its closing has the kernel kill the job's group. The job arms it, in package spawn.
 type tripwire [2]int
 
 // disarm keeps it from killing a kept daemon in the job's group.

@@ -72,9 +72,10 @@ func (s *shutdown) plan(job snapshot, at stage) []delivery {
 		r.observe(m, len(job.holders) > 0)
 	}
 	for _, m := range job.roots {
-		if m.PID == at.top || s.hasAsked(m.ID) {
+		switch {
+		case m.PID == at.top, s.hasAsked(m.ID):
 			r.visit(m)
-		} else if m.leadsToGPU() || at.orphansDue {
+		case m.leadsToGPU(), at.orphansDue: // other orphans first have their moment
 			r.visitUnlessSpared(m)
 		}
 	}
@@ -105,6 +106,7 @@ func (r *round) observe(m *member, jobHoldsGPU bool) {
 	}
 }
 
+// visitUnlessSpared is visit, except for a helper that is still needed.
 func (r *round) visitUnlessSpared(m *member) (busy bool) {
 	rec := r.records[m.ID]
 	isHelper := rec.role == unasked && !m.leadsToGPU()
@@ -131,7 +133,7 @@ func (r *round) visit(m *member) (busy bool) {
 		r.pauseOrRelease(m)
 		r.passThroughTrap(m)
 		return true
-	default:
+	default: // passes, or one that close ends
 		busy = r.passThrough(m, m.children) || m.holderBelow
 		if busy {
 			rec.closeAt = r.now.Add(r.linger)
@@ -155,6 +157,8 @@ func mustAsk(m *member, rec *record) bool {
 	}
 }
 
+// ask fixes m's role. It sends SIGTERM too, unless m has had one, is to be ended later
+// by close, or is to be paused first.
 func (r *round) ask(m *member) {
 	rec := r.records[m.ID]
 	// A GPU holder that has given up its handler has heard from someone else.
@@ -198,6 +202,8 @@ func (r *round) startedAfterAsking(parent, child *member) bool {
 	return r.records[child.ID].firstRound > r.records[parent.ID].askedRound
 }
 
+// passThroughTrap visits the commands that a shell waits for. Its trap runs only
+// once they have ended.
 func (r *round) passThroughTrap(shell *member) {
 	commands := commandsToSignal(shell, true)
 	// The trap has had its turn, so nothing that came after it is left to it.
@@ -223,7 +229,8 @@ func (r *round) close(m *member) {
 	signal, endsLater := closingSignals[rec.role]
 	readsOutput := readsPipe(m) || m.holdsTerminalMaster()
 	draining := rec.role == carries && readsOutput && r.now.Before(rec.closeAt)
-	if endsLater && !rec.closed && !draining && rec.askedRound < r.rounds {
+	hadSecondLook := rec.askedRound < r.rounds
+	if endsLater && hadSecondLook && !draining && !rec.closed {
 		rec.closed = true
 		r.deliveries = append(r.deliveries, delivery{m, signal})
 	}

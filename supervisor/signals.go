@@ -88,6 +88,7 @@ func (c *caller) onlyWaiting() bool { return c.cleaningUp() || c.cause == Killed
 // terminalSignalledJob follows up on a signal that the terminal sent to the job's
 // group, and so not to the caller's.
 func (c *caller) terminalSignalledJob(s unix.Signal) {
+	// A process of the job has touched the terminal from the background.
 	if isTerminalStop(s) {
 		c.continuedWithTerminal = c.giveJobTerminal()
 		return
@@ -98,11 +99,12 @@ func (c *caller) terminalSignalledJob(s unix.Signal) {
 	c.announceSignal(s)
 	// Bare, the calling script and the pipeline would have had it too.
 	c.signalNeighbours(s)
-	switch {
-	case s != unix.SIGINT || wasIgnored(s):
-	case c.onlyWaiting():
+	if s != unix.SIGINT || wasIgnored(s) {
+		return
+	}
+	if c.onlyWaiting() {
 		c.send(order{Action: actHurry})
-	default:
+	} else {
 		c.countCtrlC()
 	}
 }
@@ -110,7 +112,8 @@ func (c *caller) terminalSignalledJob(s unix.Signal) {
 // signalNeighbours signals the rest of the caller's group.
 func (c *caller) signalNeighbours(s unix.Signal) {
 	sig.Others(s)
-	// The witness is among them, and must not hold this one against the next.
+	// The witness is among them. Asking makes it forget this one, or the next that is
+	// sent to our PID would pass for one to the group.
 	if isTerminalSignal(s) {
 		c.job.witness.Saw(s)
 	}

@@ -15,6 +15,20 @@
 // 40 is left to the caller, and so is any signal that its runtime raises itself.
 package supervisor
 
+// A map for readers:
+//
+//	job.go, launch.go, protocol.go   the API, and what goes to the keeper
+//	caller.go, signals.go            the caller's loop: signals become orders
+//	jobcontrol.go, foreground.go     stops, and who has the terminal
+//	keeper.go, tree.go               the keeper's loop: run, grace, kill
+//	deliver.go, stops.go             how it passes signals on, and reports stops
+//	grace.go, shutdown.go, role.go   who gets SIGTERM when
+//	kill.go                          SIGKILL, until no child is left
+//	takeover.go                      the caller runs the tree if the keeper dies
+//
+// A signal for the job goes by number only to an unreaped child, or to a group whose
+// number cannot have been reused. All others go through process.ID, to descendants.
+
 import (
 	"os"
 	"time"

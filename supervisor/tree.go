@@ -51,6 +51,9 @@ func newTree(terms terms, top int, tell func(news)) *tree {
 	return t
 }
 
+// isTakeOver reports whether this is the caller, in a dead keeper's place.
+func (t *tree) isTakeOver() bool { return t.owns != nil }
+
 func (t *tree) obey(o order) {
 	switch o.Action {
 	case actSignalTop:
@@ -95,6 +98,7 @@ func (t *tree) terminate(cause Cause, grace time.Duration) {
 	t.setDeadline(cause, grace)
 	if grace > 0 {
 		t.makeRound(time.Now())
+		// After the round, so that a suspended job wakes with its SIGTERM pending.
 		t.signalGroup(unix.SIGCONT)
 	}
 }
@@ -185,7 +189,7 @@ func (t *tree) noteReaped(pid int) {
 	delete(t.killing.killed, pid)
 	// In a takeover they need not all be the job's, and one that ends long before
 	// the job says nothing about its memory.
-	if t.owns == nil && t.isEnding() {
+	if !t.isTakeOver() && t.isEnding() {
 		recent := t.outcome.Reaped[max(0, len(t.outcome.Reaped)-maxReaped):]
 		t.outcome.Reaped = append(recent, pid) //nolint:gocritic // the oldest are dropped
 	}
@@ -208,6 +212,7 @@ func (t *tree) topChanged(status unix.WaitStatus) {
 		t.settleStop()
 		t.tell(news{Exited: &status})
 	}
+	// Continued or dead, it is no longer stopped.
 	t.reportResumed()
 }
 
@@ -227,6 +232,7 @@ func (t *tree) onlySparedLeft() bool {
 	for range t.children() {
 		return false
 	}
+	// A child that died during the listing may have handed on children of its own.
 	reaped, _ := t.reap()
 	return reaped == 0
 }

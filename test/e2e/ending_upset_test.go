@@ -117,6 +117,35 @@ with open("log", "wb", buffering=0) as log:
 	}
 }
 
+// This is the trap that the docs advise beside an EXIT trap.
+func TestEndingWithATrapThatWaitsForItsJobs(t *testing.T) {
+	e := newEndTrial(t, jobTree{
+		command:  "bash script",
+		script:   "trap 'rm loader.*' EXIT; trap 'kill $(jobs -p); wait; exit' TERM; ./train & ./train & wait",
+		trainers: 2,
+	}, bySIGTERM)
+	e.startInForeground()
+	e.end()
+}
+
+// The keeper leaves the group of a suspended job, and must be back for this.
+func TestTerminalCtrlCStopsAScriptAfterCtrlZ(t *testing.T) {
+	m := machine(t, "idle-1")
+	m.Write("script", "gpurun simjob ready top await go ready resumed hold; touch went-on")
+	term := m.Prompt("bash")
+	term.Enter("bash script")
+	m.PID("top")
+	term.Type(rig.CtrlZ)
+	term.Expect("Stopped")
+	m.Write("go", "")
+	term.Enter("fg")
+	m.PID("resumed")
+	term.Type(rig.CtrlC)
+	term.Expect("killed by SIGINT")
+	shellWorks(term)
+	equal(t, "the script went on", m.Exists("went-on"), false)
+}
+
 func TestEndingWithNoGraceNamesTheHolderThatItKills(t *testing.T) {
 	m := machine(t, "idle-1")
 	m.Write("script", "simjob name trainer alloc 1G count TERM got ready up hold; :")

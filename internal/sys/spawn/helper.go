@@ -132,7 +132,7 @@ func Reap(pid, options int) (int, unix.WaitStatus, error) {
 	return pid, status, err
 }
 
-// IsHelper reports whether s is an unreaped helper, or in a probe's session.
+// IsHelper reports whether s is an unreaped helper, or in the session of one.
 func IsHelper(s proc.Stat) bool {
 	children.Lock()
 	defer children.Unlock()

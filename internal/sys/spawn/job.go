@@ -36,7 +36,7 @@ type Job struct {
 	Streams   [3]int // if not 0, these replace stdin, stdout and stderr
 	Dir       int    // if not 0, the working directory
 	Terminal  int    // the terminal to take, or -1
-	Joined    bool   // the caller joins the group before the program runs
+	Joined    bool   // the starting process joins the group before the program runs
 	Tripwire  [2]int // a pipe whose last close kills the group
 	Errors    int    // a pipe that gets errno, as an int32, if exec fails
 }

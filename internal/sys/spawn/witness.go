@@ -42,7 +42,8 @@ func (w *Witness) Saw(s unix.Signal) bool {
 	if w == nil || w.dismissed {
 		return false
 	}
-	// A SIGSTOP to the group may have been undone for the caller alone.
+	// A SIGSTOP to the group may have been undone for the caller alone. This discards
+	// pending stop signals, so Saw cannot tell of those.
 	w.helper.Signal(unix.SIGCONT)
 	message := []byte{byte(s)}
 	_ = unix.Send(w.helper.Socket, message, unix.MSG_NOSIGNAL|unix.MSG_DONTWAIT)
