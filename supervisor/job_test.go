@@ -277,3 +277,11 @@ func await(t *testing.T, condition func() bool) {
 		}
 	}
 }
+
+func TestSignalReachesTheTopProcess(t *testing.T) {
+	job := startAndAwaitLine(t.Context(), t, script("echo; exec sleep 60"))
+	job.Signal(syscall.SIGUSR1)
+	if r := job.Wait(); r.Status.Signal() != syscall.SIGUSR1 || r.Cause != supervisor.Finished {
+		t.Errorf("got %+v", r)
+	}
+}

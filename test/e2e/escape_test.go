@@ -246,9 +246,10 @@ func TestAnUnkillableProcessThatKeepsChangingItsPIDIsNoCleanEnd(t *testing.T) {
 func TestAKeptProcessGoesOnBesideOneThatWillNotDie(t *testing.T) {
 	m := machine(t, card)
 	m.NeedNamespaces()
-	m.Write("inside", withoutKill+"--keep cache simjob fork [ name cache ready kept await go ready alive ] "+
+	m.Write("inside", withoutKill+"--keep cache simjob fork [ name cache ready kept await go ready alive ready told ] "+
 		fmt.Sprintf("fork [ exec setpriv --reuid=%d simjob ready up hold ] await up await kept\n", m.AsNewUser().UID)+
-		"simjob ready go await alive")
+		// The container ends with this, so it must not while the PID is being written.
+		"simjob ready go await told")
 	p := m.Start(rig.Container + "sh inside")
 	m.PID("alive")
 	p.Wait().Says("keeping cache").Says("will not die")
