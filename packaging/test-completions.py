@@ -6,6 +6,7 @@ With --installed, shells must find the scripts by themselves where they can.
 
 from __future__ import annotations
 
+import json
 import os
 import pty
 import select
@@ -46,6 +47,32 @@ CASES = [
     ("gpurun -m 6G cat resu", "lts.json"),
 ]
 
+# What is typed before Tab, and the name of the job that the shell must then pass on.
+JOB_CASES = [
+    ("gpurun logs lr-", "lr-0.1"),
+    ("gpurun logs -f lr-", "lr-0.1"),
+    ("gpurun await lr-0.1 two", "two words"),
+    (r"gpurun await two\ w", "two words"),
+    ("gpurun await 'two w", "two words"),
+    ('gpurun await "two w', "two words"),
+    ("gpurun cancel sub", "sub$(touch pwned)`touch pwned`"),
+    ('gpurun cancel "sub', "sub$(touch pwned)`touch pwned`"),
+    ("gpurun requeue semi", "semi;touch pwned #"),
+    ("gpurun history quo", "quo'te\"s\\n!x"),
+    ("gpurun history 'quo", "quo'te\"s\\n!x"),
+    ('gpurun history "quo', "quo'te\"s\\n!x"),
+    ("gpurun promote glob", "glob*[a]{b,c}"),
+    ("gpurun logs amp", "amp&ersand"),
+    ("gpurun logs 'amp", "amp&ersand"),
+    ("gpurun logs caf", "café"),
+    ("gpurun logs lr=", "lr=0.2"),
+    ("gpurun logs lr=0", "lr=0.2"),
+    ("gpurun logs net:v", "net:vgg"),
+    ("gpurun --after two", "two words"),
+    ("gpurun --after lr=0", "lr=0.2"),
+    ("gpurun -m 6G --after=two", "--after=two words"),
+]
+
 # Each set-up binds Ctrl-T to log the line and clear it, and then logs "ready".
 BASH = r"""
 _trainer() {
@@ -84,16 +111,27 @@ def shells(installed: bool) -> dict[str, tuple[list[str], str]]:
     }
 
 
+def store_jobs(home: Path) -> None:
+    history = home / ".local/state/gpurun/history"
+    history.mkdir(parents=True)
+    for i, (_, name) in enumerate(JOB_CASES):
+        run = {"version": 1, "id": f"{i:08}", "name": name.removeprefix("--after=")}
+        (history / f"20260101T000000.000000-{i:08}-0-0.json").write_text(json.dumps(run))
+
+
 def complete(command: list[str], setup: str, home: Path) -> list[str]:
-    """Return each case's line as it stands after Tab."""
+    """Return each case's line as it stands after Tab, and then each job case's last word."""
+    store_jobs(home)
     (home / "bin").mkdir()
     for name, mode in ("bin/trainer", 0o755), ("script.sh", 0o755), ("results.json", 0o644), ("log", 0o644):
         (home / name).touch(mode)
+    (home / "bin/last-word").touch(0o755)
+    (home / "bin/last-word").write_text('#!/bin/sh\nfor word; do :; done\nprintf "%s\\n" "$word" >>log\n')
     (home / "setup").write_text(setup + "echo ready >>log\n")
     # Without this folder, fish starts a daemon to index the manual pages.
     (home / ".local/share/fish/generated_completions").mkdir(parents=True)
     gpurun = Path(shutil.which("gpurun") or sys.exit("gpurun is not on PATH"))
-    env = {"HOME": str(home), "TERM": "dumb", "PATH": f"{home}/bin:{gpurun.parent.resolve()}:/usr/bin:/bin"}
+    env = {"HOME": str(home), "TERM": "dumb", "LANG": "C.UTF-8", "PATH": f"{home}/bin:{gpurun.parent.resolve()}:/usr/bin:/bin"}
 
     pid, terminal = pty.fork()
     if pid == 0:
@@ -114,7 +152,9 @@ def complete(command: list[str], setup: str, home: Path) -> list[str]:
 
     try:
         press("source ./setup\n")
-        return [press(typed + "\t\x14") for typed, _ in CASES]
+        lines = [press(typed + "\t\x14") for typed, _ in CASES]
+        # Ctrl-A goes to the start of the line, and the shell then runs it.
+        return lines + [press(typed + "\t\x01last-word \n") for typed, _ in JOB_CASES]
     finally:
         os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
@@ -126,9 +166,13 @@ def main() -> int:
     for name, (command, setup) in shells("--installed" in sys.argv).items():
         with tempfile.TemporaryDirectory() as home:
             lines = complete(command, setup, Path(home))
-        for (typed, added), line in zip(CASES, lines):
-            if line != typed + added:
-                print(f"{name}: {typed!r} became {line!r}, not {typed + added!r}")
+            if (Path(home) / "pwned").exists():
+                print(f"{name}: a job's name was run as a command")
+                failed = True
+        expected = [(typed, typed + added) for typed, added in CASES] + JOB_CASES
+        for (typed, wanted), line in zip(expected, lines):
+            if line != wanted:
+                print(f"{name}: {typed!r} became {line!r}, not {wanted!r}")
                 failed = True
     return int(failed)
 

@@ -6,15 +6,41 @@ _gpurun_after() {
 	esac
 }
 
-# Names are any text, so they must not pass through compgen, which would expand them.
+# Sets quoted. A backslash would stay before a !, so that goes outside the quotes.
+_gpurun_within_double_quotes() {
+	local special escaped
+	quoted=$1
+	for special in \\ \" \$ \`; do
+		escaped=\\$special
+		quoted=${quoted//"$special"/"$escaped"}
+	done
+	quoted=${quoted//!/\"\\!\"}
+}
+
+# Offers the jobs that begin with what is typed. $1 is the part of that which bash will
+# replace: it starts after an open quote, an = or a colon. Names are any text, so they
+# must not pass through compgen, which would expand them.
 _gpurun_jobs() {
-	local name quoted
-	[[ ' @TAKE_JOBS@ ' == *" $1 "* ]] || return 0
+	local before=${COMP_LINE:0:COMP_POINT} name rest quoted typed=$1
+	before=${before%"$1"}
+	local quote=${before: -1} kept=${before##* }
+	kept=${kept#--after=}
+	kept=${kept%[\'\"]}
+	# shellcheck disable=SC2162 # it is to take the backslashes out
+	[[ $quote == "'" ]] || IFS= read typed <<<"$1"
 	while IFS= read -r name; do
-		printf -v quoted %q "$name"
-		[[ $quoted == "${2#=}"* ]] && COMPREPLY+=("$quoted")
+		[[ $name == "$kept$typed"* ]] || continue
+		rest=${name#"$kept"}
+		case $quote in
+		\') quoted=${rest//\'/\'\\\'\'} ;;
+		\") _gpurun_within_double_quotes "$rest" ;;
+		*) printf -v quoted %q "$rest" ;;
+		esac
+		COMPREPLY+=("$quoted")
 	done < <(command gpurun completion jobs 2>/dev/null)
 }
+
+_gpurun_takes_jobs() { [[ ' @TAKE_JOBS@ ' == *" $1 "* ]]; }
 
 # A value follows -m, and also -xm, but not -m6G.
 _gpurun_valued() {
@@ -52,7 +78,7 @@ _gpurun_wrapped() {
 
 _gpurun() {
 	local current=${COMP_WORDS[COMP_CWORD]} words_after='' subcommands='@SUBCOMMANDS@'
-	local i word option='' separated=''
+	local i word option='' valued='' separated=''
 	COMPREPLY=()
 	for ((i = 1; i < COMP_CWORD; i++)); do
 		word=${COMP_WORDS[i]}
@@ -65,7 +91,7 @@ _gpurun() {
 			separated=$((++i))
 			break
 		elif _gpurun_valued "$word"; then
-			option=$word
+			option=$word valued=$word
 		elif [[ $word != -* ]]; then
 			break
 		fi
@@ -76,12 +102,12 @@ _gpurun() {
 		[[ $current == = ]] && word=${COMP_WORDS[COMP_CWORD - 1]}
 		[[ ${COMP_WORDS[COMP_CWORD - 1]} == = ]] && word=${COMP_WORDS[COMP_CWORD - 2]}
 		_gpurun_after "$word"
-		_gpurun_jobs "$word" "$current"
+		_gpurun_takes_jobs "${COMP_WORDS[1]}" && _gpurun_jobs "$2"
 	elif [[ $option == --report || $option == --output ]]; then
 		compopt -o default
 	elif [[ $option ]]; then
 		_gpurun_after "$option"
-		_gpurun_jobs "$option" "$current"
+		_gpurun_takes_jobs "$valued" && _gpurun_jobs "$2"
 	elif ((i == COMP_CWORD)) && [[ $current == -* && ! $separated ]]; then
 		words_after='@OPTIONS@'
 	else
