@@ -49,8 +49,6 @@ type ForbiddenError struct{ Cause error }
 
 func (e *ForbiddenError) Error() string { return e.Cause.Error() }
 
-func (e *ForbiddenError) Unwrap() error { return e.Cause }
-
 // A Launcher is the caller of Acquire.
 type Launcher interface {
 	// Prepare comes before the driver is read for a try.

@@ -55,7 +55,7 @@ func TestAWaiterGivesUpOnALongOutage(t *testing.T) {
 	request := placement.Request{Need: placement.Size{Bytes: 10 * gib}}
 	s := &script{applicant: Applicant{ID: "a", Since: time.Now(), Request: request, Waits: true, Keeper: proc.ID{PID: 1}}}
 	_, err := l.Acquire(t.Context(), s, s)
-	if _, ok := errors.AsType[*OutageError](err); !ok || time.Since(s.applicant.Since) < longOutage {
+	if _, ok := errors.AsType[*OutageError](err); !ok || err.Error() != "the driver is down" || time.Since(s.applicant.Since) < longOutage {
 		t.Fatalf("got %v after %s", err, time.Since(s.applicant.Since))
 	}
 	if got := strings.Join(s.outages, "; "); got != "the driver is down" || l.HasQueue() {

@@ -100,6 +100,9 @@ func (w *wait) ask() (goesOn bool) {
 	if w.attempt.Applicant.Waits {
 		return true
 	}
+	if !w.ticket.hadPlace() { // nobody can see what it asks
+		return false
+	}
 	if w.retry == nil && a.busy() {
 		w.retry = time.After(time.Until(a.deadline))
 	}

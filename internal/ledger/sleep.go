@@ -11,7 +11,7 @@ func (w *wait) sleep(ctx context.Context) error {
 	t := w.ticket
 	for {
 		w.restDriver()
-		worthTrying := false
+		var worthTrying bool
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

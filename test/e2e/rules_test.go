@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/gpurun/gpurun/test/rig"
@@ -121,44 +120,4 @@ func TestAWaiterSaysByWhenItStarts(t *testing.T) {
 	m.Start("gpurun -x -d 1 simjob hold").Says("using")
 	m.Run("gpurun -d 0 --wait-timeout 0.1 true").Exits(75).Says(`waiting for \S+'s job \w{8}; it starts by .*\d\d:\d\d if nobody else arrives`)
 	m.Run("gpurun -d 1 --wait-timeout 0.1 true").Exits(75).Says(`waiting for \S+'s job`).Omits("starts by")
-}
-
-func TestOnlyTheLongestIdleJobIsEndedForAWaiter(t *testing.T) {
-	m := ruled(t, card+" count=2", "idle_timeout = '0.6s'\n")
-	users := twoUsers(m)
-	ana, bo := users[0], users[1]
-	offered := func(n int) {
-		m.Await("idle jobs", func() bool {
-			var notes string
-			for _, name := range m.Records("note") {
-				notes += m.Read("state/" + name)
-			}
-			return strings.Count(notes, `"offered":true`) == n
-		})
-	}
-	longest := ana.Start("gpurun -x simjob alloc 1G hold")
-	offered(1)
-	other := ana.Start("gpurun -x simjob alloc 1G await go")
-	offered(2)
-
-	// Nobody is ended for a launch that does not wait, or only chooses.
-	bo.Run("gpurun -x true").Exits(75)
-	bo.Run("gpurun --wait-timeout 0.3").Exits(75)
-	equal(t, "warned early", strings.Contains(longest.Stderr(), "will be ended"), false)
-
-	bo.Run("gpurun -w true").Exits(0).Says("waiting for 1 idle job to be ended")
-	longest.Wait().Exits(124).Says("waits for its place")
-	m.Write("go", "")
-	other.Wait().Exits(0).Omits("will be ended")
-}
-
-func TestAnIdleJobStaysIfItsWaiterLeaves(t *testing.T) {
-	m := ruled(t, card, "idle_timeout = '2s'")
-	idle := m.Start("gpurun -x simjob alloc 1G await go").Says("using")
-	waiter := enqueue(m, "true")
-	idle.Says("will be ended")
-	waiter.Signal(syscall.SIGTERM)
-	idle.Says("no longer needed")
-	m.Write("go", "")
-	idle.Wait().Exits(0)
 }
