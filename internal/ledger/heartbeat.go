@@ -48,7 +48,12 @@ func asleep(e Entry, st unix.Stat_t) bool {
 		ahead -= hiddenLead
 	}
 	missed := ahead < 0 || ahead > (missedBeats+1)*slowHeartbeat
-	return missed || e.launcherStopped()
+	if missed {
+		return true
+	}
+	// Asking /proc would double the cost of reading hundreds of waiters. Those behind the
+	// front have more time left, and are asked about once that runs low.
+	return ahead <= missedBeats*fastHeartbeat && e.launcherStopped()
 }
 
 func (e Entry) launcherStopped() bool {

@@ -47,7 +47,12 @@ type Ledger struct {
 
 // Read reads the directory, and removes the caller's dead records. A directory
 // that does not exist is empty.
-func (l *Ledger) Read() (State, error) {
+func (l *Ledger) Read() (State, error) { return l.openAndRead(everything) }
+
+// ReadClaims is Read for the Jobs and the Abandoned alone. A long queue does not slow it.
+func (l *Ledger) ReadClaims() (State, error) { return l.openAndRead(claimsOnly) }
+
+func (l *Ledger) openAndRead(wanted func(name string) bool) (State, error) {
 	d, err := openDir(l.Path)
 	if errors.Is(err, unix.ENOENT) {
 		return State{}, nil
@@ -56,7 +61,7 @@ func (l *Ledger) Read() (State, error) {
 		return State{}, l.unusable(err)
 	}
 	defer d.close()
-	return l.read(d, everything)
+	return l.read(d, wanted)
 }
 
 // read scans d, and adds the claims that are alive elsewhere.

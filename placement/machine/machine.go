@@ -100,14 +100,14 @@ func (m *Machine) read(ctx context.Context, q driver.Query) (driver.Reading, err
 // Claims returns the running jobs' claims, with the processes of a snapshot that
 // each of them owns.
 func (m *Machine) Claims(s placement.Snapshot) ([]placement.Claim, error) {
-	state, err := m.ledger.Read()
+	state, err := m.ledger.ReadClaims()
 	return state.Claims(s), err
 }
 
 // Leftovers returns the processes that are proven to remain of jobs whose
 // launchers were killed.
 func (m *Machine) Leftovers() ([]process.ID, error) {
-	state, err := m.ledger.Read()
+	state, err := m.ledger.ReadClaims()
 	var ids []process.ID
 	for _, job := range state.Abandoned {
 		ids = append(ids, job.Leftovers()...)

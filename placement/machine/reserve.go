@@ -113,6 +113,10 @@ func (r *reservation) Prepare() error {
 	_ = r.machine.driver.Start()
 	var err error
 	r.root, err = r.findRoot()
+	if r.request.Wait && !r.queued {
+		// A long queue is parsed meanwhile too. The ledger keeps its records.
+		_, _ = r.machine.ledger.Read()
+	}
 	return err
 }
 
