@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -41,19 +42,32 @@ func (t *ticket) hidden() bool {
 	return t.record.Preemptible || mayNotStart || now.demandsMoreThan(recorded)
 }
 
-// asleep reports whether a waiter is suspended.
+// asleep reports whether a waiter has missed its heartbeats.
 func asleep(e Entry, st unix.Stat_t) bool {
 	ahead := time.Until(modified(st))
 	if ahead > hiddenLead && !e.isLegacy() {
 		ahead -= hiddenLead
 	}
-	missed := ahead < 0 || ahead > (missedBeats+1)*slowHeartbeat
-	if missed {
-		return true
+	return ahead < 0 || ahead > (missedBeats+1)*slowHeartbeat
+}
+
+// markStopped finds the suspended waiters that have yet to miss their heartbeats. Asking
+// /proc about hundreds would double the cost of a scan, so it leaves out those that
+// have many of their own user's before them.
+func markStopped(queue []Entry) {
+	const nearTheirTurn = 16
+	slices.SortFunc(queue, func(a, b Entry) int { return a.Since.Compare(b.Since) })
+	before := map[int]int{}
+	for i, e := range queue {
+		jumpsAhead := !e.promoted.IsZero() || len(e.promise.GPUs) > 0
+		if before[e.User] >= nearTheirTurn && !jumpsAhead {
+			continue
+		}
+		queue[i].Asleep = e.Asleep || e.launcherStopped()
+		if !queue[i].Asleep && e.Want.Hold == "" {
+			before[e.User]++
+		}
 	}
-	// Asking /proc would double the cost of reading hundreds of waiters. Those behind the
-	// front have more time left, and are asked about once that runs low.
-	return ahead <= missedBeats*fastHeartbeat && e.launcherStopped()
 }
 
 func (e Entry) launcherStopped() bool {

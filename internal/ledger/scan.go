@@ -69,6 +69,7 @@ func scanDir(d dir, wanted func(name string) bool, cache map[string]cachedRecord
 			s.readServed(name, key)
 		}
 	}
+	markStopped(s.Queue)
 	s.readTurns(names)
 	s.removeOrphans(names)
 	if s.err != nil {
