@@ -86,8 +86,6 @@ type change struct {
 	sync bool
 	// obsolete, if not empty, is a file to remove afterwards.
 	obsolete string
-	// midJob means that gpurun goes on, however long the write takes.
-	midJob bool
 }
 
 // apply may block for good.
@@ -104,9 +102,6 @@ func (d Dir) apply(c change) error {
 	}
 	if c.obsolete != "" {
 		steps = append(steps, slowfs.Tidy(path+"/"+c.obsolete))
-	}
-	if c.midJob {
-		return slowfs.WriteStoppable(steps...)
 	}
 	return slowfs.Write(steps...)
 }

@@ -66,7 +66,7 @@ func (r *Recorder) Progress(run Run) {
 	if r.own == "" {
 		r.own = ownName(run.Start)
 	}
-	soFar := change{name: r.own, line: lineFromHere(run), midJob: true}
+	soFar := change{name: r.own, line: lineFromHere(run)}
 	r.begin(func(d Dir) error { return d.apply(soFar) })
 }
 
@@ -76,7 +76,7 @@ func (r *Recorder) Finish(run Run) {
 	defer r.mu.Unlock()
 	ended := change{
 		name: logName(run.End), line: lineFromHere(run), obsolete: r.own,
-		sync: run.End.Sub(run.Start) >= worthSyncing, midJob: run.Borrowed,
+		sync: run.End.Sub(run.Start) >= worthSyncing,
 	}
 	r.own, r.due = "", firstRecord
 	r.begin(func(d Dir) error {

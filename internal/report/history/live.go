@@ -42,15 +42,14 @@ func (s Store) liveDir() string           { return s.beside("live") }
 func (s Store) livePath(id string) string { return filepath.Join(s.liveDir(), id+suffix) }
 func (s Store) lockPath() string          { return filepath.Join(s.liveDir(), "lock") }
 
-// saveRecord leaves room in the file for overwriteRecord. It may still be stuck when
-// the job runs.
+// saveRecord leaves room in the file for overwriteRecord.
 func (s Store) saveRecord(r liveRecord) error {
 	content, err := json.Marshal(r)
 	if err != nil {
 		return err
 	}
 	content = padded(content, min(len(content)+roomForEnd, maxFile-1))
-	return slowfs.WriteStoppable(publish(s.livePath(r.Run.ID), content, r.Run.Detached())...)
+	return slowfs.Write(publish(s.livePath(r.Run.ID), content, r.Run.Detached())...)
 }
 
 // overwriteRecord stores a job's end on a full disk, in the space that its record has

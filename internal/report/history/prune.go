@@ -40,7 +40,7 @@ func (s Store) prune(now time.Time) error {
 	for i, path := range paths {
 		steps[i] = slowfs.Tidy(path)
 	}
-	return slowfs.WriteStoppable(steps...)
+	return slowfs.Write(steps...)
 }
 
 // settleSome draws at random, so that each lost job is found in time.

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -91,31 +92,44 @@ static int run_step(const struct step *s) {
 	return EINVAL;
 }
 
-// vfork copies no memory, and suspends only this thread, in a wait that exit ends.
-// A stop does not end it, and a shell hears of a stop only when every thread has.
-int gpurun_run_steps(struct step *steps, size_t count, int stoppable) {
+struct work {
+	struct step *steps;
+	size_t count;
+	volatile int result;
+};
+
+static int do_work(void *argument) {
+	struct work *w = argument;
+	// Out of reach of Ctrl-Z, and gone with its parent as soon as it can be.
+	setsid();
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	int failure = 0;
+	for (size_t i = 0; i < w->count; i++) {
+		if (!failure) failure = run_step(&w->steps[i]);
+		else if (w->steps[i].kind == STEP_TIDY) run_step(&w->steps[i]);
+	}
+	w->result = failure;
+	_exit(failure);
+}
+
+// The child shares our memory, since copying it would slow each launch. vfork would do
+// that too, but a stop does not end its wait, and a shell hears of Ctrl-Z only when
+// every thread has stopped. This thread does nothing but wait, so errno is the child's.
+int gpurun_run_steps(struct step *steps, size_t count) {
 	// Go's handlers must not run in the child.
 	sigset_t all, old;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
-	volatile int result = ECANCELED;
-	int pid = stoppable ? fork() : vfork();
-	if (pid == 0) {
-		// Out of reach of Ctrl-Z, and gone with its parent as soon as it can be.
-		setsid();
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		int failure = 0;
-		for (size_t i = 0; i < count; i++) {
-			if (!failure) failure = run_step(&steps[i]);
-			else if (steps[i].kind == STEP_TIDY) run_step(&steps[i]);
-		}
-		result = failure;
-		_exit(failure);
-	}
-	if (pid < 0) result = errno;
-	// A supervisor may have reaped it first. After fork, and under qemu, only the status comes back.
+	struct work w = {steps, count, ECANCELED};
+	_Alignas(16) char stack[32 << 10];
+	char *top = stack + sizeof stack;
+	int pid = clone(do_work, top, CLONE_VM | SIGCHLD, &w);
+	// qemu shares memory only with threads.
+	if (pid < 0 && errno == EINVAL) pid = clone(do_work, top, SIGCHLD, &w);
+	if (pid < 0) w.result = errno;
+	// A supervisor may have reaped it first. Under qemu, only the status comes back.
 	int status;
-	if (pid > 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status)) result = WEXITSTATUS(status);
+	if (pid > 0 && waitpid(pid, &status, 0) == pid && WIFEXITED(status)) w.result = WEXITSTATUS(status);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	return result;
+	return w.result;
 }

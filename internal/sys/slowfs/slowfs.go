@@ -107,13 +107,7 @@ func MkdirAll(path string, mode fs.FileMode) []Step {
 
 // Write takes the steps in a child, up to the first that fails. It may block for
 // good, so call it from Within.
-func Write(steps ...Step) error { return write(steps, 0) }
-
-// WriteStoppable is Write for the time that a job runs: Ctrl-Z still works while it
-// blocks. It is slower.
-func WriteStoppable(steps ...Step) error { return write(steps, 1) }
-
-func write(steps []Step, stoppable C.int) error {
+func Write(steps ...Step) error {
 	if len(steps) == 0 {
 		return nil
 	}
@@ -124,7 +118,7 @@ func write(steps []Step, stoppable C.int) error {
 		defer C.free(unsafe.Pointer(data))
 		list = append(list, C.struct_step{kind: s.kind, number: C.int(s.number), path: path, data: data, size: C.size_t(len(s.data))})
 	}
-	if errno := C.gpurun_run_steps(&list[0], C.size_t(len(list)), stoppable); errno != 0 {
+	if errno := C.gpurun_run_steps(&list[0], C.size_t(len(list))); errno != 0 {
 		return syscall.Errno(errno)
 	}
 	return nil

@@ -10,4 +10,4 @@ struct step {
 	size_t size;
 };
 
-int gpurun_run_steps(struct step *steps, size_t count, int stoppable);
+int gpurun_run_steps(struct step *steps, size_t count);
