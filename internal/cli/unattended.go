@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"unicode"
@@ -14,6 +15,7 @@ import (
 	"github.com/gpurun/gpurun/internal/launch"
 	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui"
+	"github.com/gpurun/gpurun/placement/machine"
 )
 
 // maxName is how many characters a job's name may have.
@@ -76,6 +78,10 @@ func (o unattendedOptions) dependencies() ([]history.Dependency, error) {
 		return nil, fmt.Errorf("--after: %w", err)
 	}
 	after, err := all.Dependencies(o.after)
+	enclosing := os.Getenv(machine.JobVariable)
+	if slices.ContainsFunc(after, func(d history.Dependency) bool { return d.ID == enclosing }) {
+		return nil, fmt.Errorf("--after: this runs inside job %s, which cannot end first", enclosing)
+	}
 	return after, withJobsHint(err)
 }
 

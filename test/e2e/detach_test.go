@@ -186,6 +186,7 @@ func TestAfter(t *testing.T) {
 	m.Run("gpurun await 'a, b'").Exits(75)
 	m.Run("gpurun --detach --after 'a, b' touch ran").Exits(75).Says("was cancelled")
 	m.Run("gpurun requeue --failed --dry-run").Omits("a, b")
+	m.Run("gpurun --name outer gpurun --after outer touch ran").Exits(125).Says("cannot end first")
 	equal(t, "ran", m.Exists("ran"), false)
 
 	follower = m.Start("gpurun --after c touch ran").Says("waits for")
