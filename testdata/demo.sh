@@ -22,11 +22,21 @@ flock 9
 # on every card that it can see.
 cat >train <<'END'
 #!/bin/sh
-memory='alloc-on 0 1827 alloc-on 2 5457 alloc-on 3 1825'
-[ "$CUDA_VISIBLE_DEVICES" ] && memory='alloc 1827'
-exec simjob daemon [ setsid name worker $memory ready worker.$$ hold ] await worker.$$ sleep 200ms say 'training done'
+memory='alloc-on 0 1827 alloc-on 2 5457 alloc-on 3 1825' lasts=200ms
+[ "$CUDA_VISIBLE_DEVICES" ] && memory='alloc 1827' lasts=5s
+exec simjob daemon [ setsid name worker $memory ready worker.$$ hold ] await worker.$$ sleep $lasts say 'training done'
 END
-chmod +x train
+cat >fit <<'END'
+#!/bin/sh
+[ "$1" = 0.1 ] && exec simjob alloc 4G sleep 200ms say 'the loss is NaN' exit 1
+exec simjob alloc 4G sleep 200ms say "fitted with $1"
+END
+cat >pretrain <<'END'
+#!/bin/sh
+[ -e checkpoint ] && exec simjob alloc 20G say 'resumed, and finished'
+exec simjob alloc 20G block TERM ready begun await-signal TERM ready checkpoint say saved exit 143
+END
+chmod +x train fit pretrain
 
 say() { printf '\n# %s\n' "$*"; }
 show() {
@@ -34,7 +44,7 @@ show() {
 	"$@" 2>&1 9>&-
 }
 
-echo 'These four GPUs are simulated. The gpurun binary and the processes are real.'
+echo 'These GPUs are simulated. The gpurun binary and the processes are real.'
 say 'Run bare, the job ends, but its worker keeps memory on three cards.'
 show ./train
 show gpurun status
@@ -43,3 +53,14 @@ show gpurun --min-free 6G ./train || [ $? = 75 ]
 show gpurun clean "$(cat worker.*)"
 say 'Under gpurun the same job gets the freest card, and leaves nothing.'
 show gpurun --min-free 6G ./train
+
+say 'On a machine with one idle card, a sweep is queued. It needs no terminal and no daemon.'
+cp "$root/testdata/machines/idle-1" machine
+for lr in 0.1 0.01; do show gpurun --detach --name "lr-$lr" -m 6G ./fit "$lr"; done
+show gpurun await 'lr-*' || [ $? = 1 ]
+show gpurun logs lr-0.1
+say 'A long job borrows the card. It saves when another job needs that, and then goes on.'
+show gpurun --detach --preemptible --name long ./pretrain
+simjob await begun
+show gpurun -m 6G ./fit 0.001
+show gpurun logs -f long

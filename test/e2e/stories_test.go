@@ -115,6 +115,6 @@ func TestOverrunAndMaxMemory(t *testing.T) {
 func TestDemo(t *testing.T) {
 	m := machine(t, "idle-1")
 	m.With("TMPDIR="+m.Dir, "DEMO_BIN="+rig.Bin, "DEMO_SIM="+rig.Bin).Run("bash " + rig.Root + "/testdata/demo.sh").
-		Exits(0).Prints("simulated").Prints("using GPU 0").Prints(`memory freed\n`)
+		Exits(0).Prints("simulated").Prints("using GPU 0").Prints(`memory freed\n`).Prints("^the loss is NaN$").Prints("^saved$").Prints("^resumed, and finished$")
 	m.Run("ls").Omits("gpurun-demo")
 }
