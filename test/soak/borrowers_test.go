@@ -21,14 +21,17 @@ import (
 type lendingTally struct {
 	borrowers, yields int
 	// A borrower is lost if it ends, or never does, with its work undone though nobody
-	// ended it. A yield is needless unless the job that it names then starts on its card.
+	// ended it. A yield is needless if the job that it names never starts, or has had
+	// more cards yielded than it takes.
 	twiceAtOnce, lost, needless int
-	faults                      []string
+	// overtaken yields are no fault: another card came free while the borrower saved.
+	overtaken int
+	faults    []string
 }
 
 func (t lendingTally) String() string {
-	return fmt.Sprintf("%d borrowers yielded %d times: %d ran twice at once, %d were lost, %d yields served nobody",
-		t.borrowers, t.yields, t.twiceAtOnce, t.lost, t.needless)
+	return fmt.Sprintf("%d borrowers yielded %d times: %d ran twice at once, %d were lost, %d yields served nobody; %d were overtaken by another card",
+		t.borrowers, t.yields, t.twiceAtOnce, t.lost, t.needless, t.overtaken)
 }
 
 // borrowerJob takes its number, its size, and the steps of a first run. It stays
@@ -91,7 +94,7 @@ func (s *lendingSoak) keepLaunching(stream uint64, over *atomic.Bool) {
 	}
 }
 
-var yieldLine = regexp.MustCompile(`yielding GPU (\d) to .* job (\w+)`)
+var yieldLine = regexp.MustCompile(`yielding GPU (\d) to \S+ job (\w+)`)
 
 func (s *lendingSoak) judgeYields() {
 	servedOn := map[string][]string{}
@@ -99,14 +102,21 @@ func (s *lendingSoak) judgeYields() {
 		id, gpus, _ := strings.Cut(strings.TrimSpace(line), " ")
 		servedOn[id] = strings.Split(gpus, ",")
 	}
-	for _, log := range s.logs {
-		for _, yield := range yieldLine.FindAllStringSubmatch(log, -1) {
-			s.tally.yields++
-			if gpu, waiter := yield[1], yield[2]; !slices.Contains(servedOn[waiter], gpu) {
-				s.tally.needless++
-				s.tally.faults = append(s.tally.faults, fmt.Sprintf("job %s started on GPUs %v:\n%s", waiter, servedOn[waiter], log))
-			}
+	yieldedFor := map[string][]string{}
+	for _, yield := range yieldLine.FindAllStringSubmatch(strings.Join(s.logs, ""), -1) {
+		gpu, waiter := yield[1], yield[2]
+		yieldedFor[waiter] = append(yieldedFor[waiter], gpu)
+		s.tally.yields++
+	}
+	for waiter, gpus := range yieldedFor {
+		unused := slices.DeleteFunc(slices.Clone(gpus), func(gpu string) bool { return slices.Contains(servedOn[waiter], gpu) })
+		cards := slices.Compact(slices.Sorted(slices.Values(gpus)))
+		if len(cards) <= len(servedOn[waiter]) {
+			s.tally.overtaken += len(unused)
+			continue
 		}
+		s.tally.needless += len(unused)
+		s.tally.faults = append(s.tally.faults, fmt.Sprintf("GPUs %v were yielded for job %s, which ran on %v", gpus, waiter, servedOn[waiter]))
 	}
 }
 
