@@ -111,6 +111,8 @@ func TestForecast(t *testing.T) {
 	}
 	limited := waiting("x", 1, 1, 1, 0)
 	limited.MaxGPUs = new(1)
+	saving, idle := running("a", 1, 0, 35), running("a", 1, 0, 0)
+	saving.Preemptible, saving.Leaving, idle.IdleSince = true, true, at(1)
 	small := Claim{ID: "small", Shares: []Share{{UUID: gpus[0].UUID, Reserved: 2 * gib}}}
 	big := Claim{ID: "big", Shares: []Share{{UUID: gpus[0].UUID, Reserved: 20 * gib}}, EndsBy: at(50)}
 
@@ -120,13 +122,15 @@ func TestForecast(t *testing.T) {
 		waiters []Waiter
 		want    string
 	}{
-		"no limit":        {1, []Claim{running("a", 1, 0, 0)}, []Waiter{waiting("x", 2, 1, 1, 9)}, "x [a] -; "},
-		"one after other": {1, []Claim{running("a", 1, 0, 60)}, []Waiter{waiting("x", 1, 1, 1, 30), waiting("y", 1, 2, 1, 0), waiting("z", 1, 3, 1, 5)}, "x [a] 60; y [a] 90; z [a] -; "},
-		"other users":     {1, []Claim{running("a", 1, 0, 60)}, []Waiter{waiting("x", 2, 1, 1, 30), waiting("y", 3, 2, 1, 0)}, "x [a] 60; y [a] 90; "},
-		"the sooner card": {2, []Claim{running("a", 1, 0, 0), running("b", 1, 1, 40)}, []Waiter{waiting("x", 2, 1, 1, 0)}, "x [a b] 40; "},
-		"both cards":      {2, []Claim{running("a", 1, 0, 70)}, []Waiter{waiting("x", 2, 1, 2, 10), waiting("y", 2, 2, 1, 0)}, "x [a] 70; y [a x] 80; "},
-		"its own job":     {2, []Claim{running("a", 1, 0, 70)}, []Waiter{limited}, "x [a] 70; "},
-		"enough memory":   {1, []Claim{small, big}, []Waiter{{ID: "x", Request: sized(10)}}, "x [big small] 50; "},
+		"no limit":         {1, []Claim{running("a", 1, 0, 0)}, []Waiter{waiting("x", 2, 1, 1, 9)}, "x [a] -; "},
+		"one after other":  {1, []Claim{running("a", 1, 0, 60)}, []Waiter{waiting("x", 1, 1, 1, 30), waiting("y", 1, 2, 1, 0), waiting("z", 1, 3, 1, 5)}, "x [a] 60; y [a] 90; z [a] -; "},
+		"other users":      {1, []Claim{running("a", 1, 0, 60)}, []Waiter{waiting("x", 2, 1, 1, 30), waiting("y", 3, 2, 1, 0)}, "x [a] 60; y [a] 90; "},
+		"the sooner card":  {2, []Claim{running("a", 1, 0, 0), running("b", 1, 1, 40)}, []Waiter{waiting("x", 2, 1, 1, 0)}, "x [a b] 40; "},
+		"both cards":       {2, []Claim{running("a", 1, 0, 70)}, []Waiter{waiting("x", 2, 1, 2, 10), waiting("y", 2, 2, 1, 0)}, "x [a] 70; y [a x] 80; "},
+		"its own job":      {2, []Claim{running("a", 1, 0, 70)}, []Waiter{limited}, "x [a] 70; "},
+		"a borrower saves": {2, []Claim{saving, running("b", 1, 1, 20)}, []Waiter{waiting("x", 2, 1, 1, 0)}, "x [a] 35; "},
+		"an idle job":      {1, []Claim{idle}, []Waiter{waiting("x", 2, 1, 1, 0)}, "x [a] -; "},
+		"enough memory":    {1, []Claim{small, big}, []Waiter{{ID: "x", Request: sized(10)}}, "x [big small] 50; "},
 	} {
 		got := ""
 		for _, o := range Forecast(Snapshot{GPUs: gpus[:c.cards]}, c.claims, c.waiters, at(10)) {

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -93,7 +94,7 @@ func (c column) cells(l List, narrow bool) []string {
 	return cells
 }
 
-// why is what ended the job, unless it did so itself, and the kinds of its notes.
+// why is what ended the job, unless it did so itself, its restarts, and the kinds of its notes.
 func why(j Job) string {
 	var words []string
 	switch {
@@ -103,6 +104,9 @@ func why(j Job) string {
 		words = append(words, string(*j.EndedBy))
 	case j.Signal != nil:
 		words = append(words, *j.Signal)
+	}
+	if j.Restarts > 0 {
+		words = append(words, fmt.Sprint("restarts:", j.Restarts))
 	}
 	for _, n := range j.Notes {
 		words = append(words, string(n.Kind))

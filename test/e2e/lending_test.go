@@ -74,6 +74,7 @@ func TestABorrowerYieldsAndGoesOnAsOneJob(t *testing.T) {
 	equal(t, "report", report, borrowing{report.ID, true, 1, report.Seconds, report.Seconds})
 	history := rig.Decode[struct{ Runs []borrowing }](t, ana.Run("gpurun history --json").Stdout).Runs
 	equal(t, "history", fmt.Sprint(history), fmt.Sprint([]borrowing{report}))
+	ana.Run("gpurun history").Prints("restarts:1")
 	ana.Run("gpurun history b").Prints("^borrowed .* 1 restart$")
 
 	for _, a := range accounts(ana, "--by user") {
