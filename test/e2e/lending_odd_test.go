@@ -10,7 +10,6 @@ import (
 func TestBorrowersYieldOnOddMachines(t *testing.T) {
 	t.Parallel()
 	for name, description := range map[string]string{
-		"a container":        "pids host\ngpu Card total=24G",
 		"no process figures": "gpu Card total=24G memory=no-process-figures",
 		"MIG":                "gpu Card total=48G\nmig 3g total=24G",
 		"slow to release":    "release-delay 500ms\ngpu Card total=24G",
@@ -24,6 +23,17 @@ func TestBorrowersYieldOnOddMachines(t *testing.T) {
 			b.Wait().Exits(0).Prints("^run 1")
 		})
 	}
+}
+
+func TestABorrowerYieldsToAJobInAnotherContainer(t *testing.T) {
+	m := machine(t, "pids host\ngpu Card total=24G")
+	m.NeedNamespaces()
+	m.Write("borrower", borrowerScript)
+	b := m.With("SIZE=18G").Start(rig.Container + "gpurun --preemptible ./borrower b")
+	m.PID("b")
+	m.Write("b.status", "0")
+	m.Run(rig.Container + "gpurun -x simjob alloc 20G").Exits(0).Says("borrower to save")
+	b.Wait().Exits(0).Prints("^run 1")
 }
 
 func TestABorrowerYieldsWithTheJobsInsideIt(t *testing.T) {
