@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"errors"
 	"slices"
 	"time"
 )
@@ -150,8 +151,8 @@ func (f *forecast) blockedBy(w *prospect) []string {
 }
 
 func (w *prospect) overShare() bool {
-	refusal, _ := w.turn.Err.(*Refusal) //nolint:errorlint // a turn's is never wrapped
-	return refusal != nil && refusal.OverShare
+	refusal, refused := errors.AsType[*Refusal](w.turn.Err)
+	return refused && refusal.OverShare
 }
 
 func (w *prospect) mayUse(g *futureGPU) bool {

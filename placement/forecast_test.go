@@ -74,7 +74,8 @@ func TestAWaiterStartsByItsTimeHoweverEarlyOthersEnd(t *testing.T) {
 			for _, o := range Forecast(l.snapshot, l.claims, l.waiters, at(l.now)) {
 				earlier, found := promised[o.ID]
 				by := o.StartsBy
-				if !by.IsZero() && (!found || by.Before(earlier)) {
+				isSoonest := !found || by.Before(earlier)
+				if !by.IsZero() && isSoonest {
 					promised[o.ID] = by
 				}
 			}

@@ -110,7 +110,7 @@ func (t tally) owns(p Process) bool { return slices.Contains(t.pids, p.PID) }
 
 func (f *futureGPU) refresh() {
 	f.vacated = f.without(isBorrower)
-	f.bare = f.without(func(t *tenant) bool { return t.borrows || t.idle })
+	f.bare = f.without(makesWay)
 }
 
 // without returns the load once the tenants that are gone, and those that match,
@@ -194,7 +194,7 @@ func (f future) holdBack(l *load) {
 // canBeVacated reports whether any job on the GPU would make way.
 func (f future) canBeVacated(l *load) bool {
 	g := f.of(l)
-	return g != nil && slices.ContainsFunc(g.stays, func(s stay) bool { return s.borrows || s.idle })
+	return g != nil && slices.ContainsFunc(g.stays, func(s stay) bool { return makesWay(s.tenant) })
 }
 
 // vacated returns l as it would be without borrowers.

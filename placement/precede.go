@@ -63,7 +63,8 @@ func (w *prospect) mayBeOverdueAfter(x *prospect) bool {
 // keepsOff reports whether a later waiter can start nowhere while w holds GPUs back.
 func (w *prospect) keepsOff(x *prospect) bool {
 	holdsAll := countTrue(w.hopeful) == w.Request.count()
-	return subset(x.hopeful, w.hopeful) && (holdsAll || x.Request.needsNoLess(w.Request))
+	findsNoGap := holdsAll || x.Request.needsNoLess(w.Request)
+	return subset(x.hopeful, w.hopeful) && findsNoGap
 }
 
 // fitsWherever reports whether w could start whenever x can.

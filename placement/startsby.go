@@ -46,7 +46,10 @@ func (f *forecast) longestWait(w *prospect) time.Duration {
 	held := newHolding(f.owned, w.User).gpus
 	earlier, shareBinds := f.mayPrecede(w, len(held))
 	// A borrower that yields comes back, with time left, on whichever GPU is not held back.
-	mayReturn := func(c Claim) bool { return isPreemptible(c) && (shareBinds || !c.Exclusive || count > 1) }
+	mayReturn := func(c Claim) bool {
+		findsGap := shareBinds || !c.Exclusive || count > 1
+		return isPreemptible(c) && findsGap
+	}
 	if slices.ContainsFunc(f.claims, mayReturn) {
 		return forever
 	}

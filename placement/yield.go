@@ -20,6 +20,7 @@ type displacement struct {
 
 func isBorrower(t *tenant) bool { return t.borrows }
 func isIdle(t *tenant) bool     { return t.idle }
+func makesWay(t *tenant) bool   { return t.borrows || t.idle }
 func nobody(*tenant) bool       { return false }
 
 // makeRoom chooses who leaves for a waiter that does not fit, and marks them as gone.

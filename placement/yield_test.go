@@ -199,7 +199,8 @@ func TestEveryYieldServesTheWaiterThatItWasFor(t *testing.T) {
 			}
 			waiters = sc.play(t, waiters)
 			leaving := sc.ids(func(c Claim) bool { return c.Leaving })
-			if len(leaving) > 0 && (step >= 6 || rapid.Bool().Draw(t, "saved")) {
+			saved := step >= 6 || rapid.Bool().Draw(t, "saved")
+			if len(leaving) > 0 && saved {
 				_, sc.claims = sc.without(rapid.SampledFrom(leaving).Draw(t, "gone"))
 			}
 		}

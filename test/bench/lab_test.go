@@ -56,14 +56,13 @@ type labFigures struct {
 	// busy is all that had a job, and lost what restarts added to it.
 	busy, lost time.Duration
 	restarts   int
-	waits      map[jobKind][]time.Duration
+	waits      []time.Duration // of the short tests
 }
 
 func (l *lab) clock() time.Time { return time.Unix(0, 0).Add(l.now) }
 
 func playLab(rules labRules, jobs []labJob) labFigures {
 	l := &lab{labRules: rules, coming: jobs, served: map[servedKey]time.Time{}}
-	l.figures.waits = map[jobKind][]time.Duration{}
 	const memory = 80 << 30
 	for i := range labCards {
 		l.snapshot.GPUs = append(l.snapshot.GPUs, placement.GPU{Index: i, UUID: fmt.Sprint("GPU-", i), Total: memory, Free: memory, Listed: true})
@@ -178,8 +177,8 @@ func (l *lab) askToYield(ids []string) {
 func (l *lab) start(w *labWaiter, choice placement.Choice) {
 	l.queue = slices.DeleteFunc(l.queue, func(other *labWaiter) bool { return other == w })
 	l.served[w.servedKey()] = l.clock()
-	if w.waiter.Promoted.IsZero() {
-		l.figures.waits[w.kind] = append(l.figures.waits[w.kind], max(0, l.now-w.arrives))
+	if w.kind == shortTest {
+		l.figures.waits = append(l.figures.waits, max(0, l.now-w.arrives))
 	}
 	claim := placement.Claim{ID: w.id, User: w.user, Since: l.clock(), Shares: choice.Shares, Exclusive: true, Preemptible: w.waiter.Preemptible}
 	l.running = append(l.running, &labRun{labWaiter: w, claim: claim, began: l.now, ends: l.now + startUp + w.work})

@@ -15,8 +15,8 @@ var (
 
 func (f labFigures) usePercent() float64 { return 100 * float64(f.used) / float64(f.offered) }
 
-func (f labFigures) wait(kind jobKind, percentile int) time.Duration {
-	sorted := slices.Sorted(slices.Values(f.waits[kind]))
+func (f labFigures) wait(percentile int) time.Duration {
+	sorted := slices.Sorted(slices.Values(f.waits))
 	return sorted[len(sorted)*percentile/100]
 }
 
@@ -35,8 +35,8 @@ func BenchmarkMonth(b *testing.B) {
 			b.ReportMetric(float64(f.restarts), "restarts")
 			b.ReportMetric(f.lost.Hours(), "lost-card-hours")
 			b.ReportMetric(f.busy.Hours(), "busy-card-hours")
-			b.ReportMetric(f.wait(shortTest, 50).Seconds(), "median-wait-s")
-			b.ReportMetric(f.wait(shortTest, 95).Hours(), "p95-wait-hours")
+			b.ReportMetric(f.wait(50).Seconds(), "median-wait-s")
+			b.ReportMetric(f.wait(95).Hours(), "p95-wait-hours")
 		})
 	}
 
@@ -48,7 +48,7 @@ func BenchmarkMonth(b *testing.B) {
 			share, lending := playLab(shareOnly, workload(seed+1)), playLab(withLending, workload(seed+1))
 			leastUse = min(leastUse, lending.usePercent())
 			for _, percentile := range []int{50, 95} {
-				if with, without := lending.wait(shortTest, percentile), share.wait(shortTest, percentile); with > without+grace {
+				if with, without := lending.wait(percentile), share.wait(percentile); with > without+grace {
 					b.Errorf("month %d: percentile %d of the wait is %s with lending, and %s without", seed+1, percentile, with, without)
 				}
 			}
