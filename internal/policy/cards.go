@@ -186,7 +186,7 @@ func (c cardRule) people() string {
 		people = append(people, "group "+group)
 	}
 	if len(people) == 0 {
-		return "nobody"
+		return "no one"
 	}
 	return text.Cut(text.List(people, 4), 100)
 }

@@ -38,7 +38,7 @@ func (c *canvas) someLines(tone style, lines []string, most int) {
 		c.line(tone, line)
 	}
 	if len(lines) > most {
-		c.line(faint, fmt.Sprintf("  and %d more notes left out", len(lines)-most))
+		c.line(faint, "  and "+text.Count(len(lines)-most, "more note", "more notes")+" left out")
 	}
 }
 

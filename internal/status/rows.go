@@ -41,7 +41,7 @@ func (c *canvas) holders(all []holder, rows int) {
 	slices.SortStableFunc(shown, func(a, b holder) int {
 		return cmp.Or(cmp.Compare(a.firstCard(), b.firstCard()), cmp.Compare(b.Bytes(), a.Bytes()))
 	})
-	holderTable(c.Screen).drawSome(c, shown, len(all), "processes")
+	holderTable(c.Screen).drawSome(c, shown, len(all))
 }
 
 func count(b bool) int {
@@ -53,6 +53,7 @@ func count(b bool) int {
 
 func holderTable(screen Screen) table[holder] {
 	return table[holder]{
+		one: "process", many: "processes",
 		columns: []column[holder]{
 			{heading: "GPU", cell: holder.cards, most: 15},
 			{heading: "PID", cell: func(h holder) string { return strconv.Itoa(h.ID.PID) }, right: true},
@@ -114,6 +115,7 @@ func (h holder) size() string {
 
 func (c *canvas) jobs(s Status, rows int) {
 	t := table[RunningJob]{
+		one: "running job", many: "running jobs",
 		columns: []column[RunningJob]{
 			{heading: "JOB", cell: func(j RunningJob) string { return j.ID }},
 			{heading: "NAME", cell: func(j RunningJob) string { return orEmpty(j.Name) }, most: c.nameWidth()},
@@ -127,7 +129,7 @@ func (c *canvas) jobs(s Status, rows int) {
 		owner: func(j RunningJob) (int, style) { return j.uid, plain },
 	}
 	shown := pick(s.Jobs, rows, func(j RunningJob) int { return count(j.uid == c.User) })
-	t.drawSome(c, shown, len(s.Jobs), "running jobs")
+	t.drawSome(c, shown, len(s.Jobs))
 }
 
 func (j RunningJob) claim(gpus []GPU) string {
@@ -179,6 +181,7 @@ func (c *canvas) queue(s Status, rows int) {
 		return text.List(j.BlockedBy, 2)
 	}
 	t := table[QueuedJob]{
+		one: "queued job", many: "queued jobs",
 		columns: []column[QueuedJob]{
 			{heading: "#", cell: place, right: true},
 			{heading: "QUEUED", cell: func(j QueuedJob) string { return j.ID }},
@@ -192,7 +195,7 @@ func (c *canvas) queue(s Status, rows int) {
 		},
 		owner: func(j QueuedJob) (int, style) { return j.uid, plain },
 	}
-	t.drawSome(c, shown, len(s.Queue), "queued jobs")
+	t.drawSome(c, shown, len(s.Queue))
 }
 
 func (j QueuedJob) waitsFor() string {

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -20,7 +19,9 @@ type column[Row any] struct {
 
 // A table has a row for each process or job.
 type table[Row any] struct {
-	columns []column[Row]
+	// one and many say what the rows are.
+	one, many string
+	columns   []column[Row]
 	// owner returns a row's user, and the style of one that needs attention.
 	owner func(Row) (uid int, tone style)
 }
@@ -75,13 +76,13 @@ func (col column[Row]) fill(rows []Row, screenWidth int) []string {
 }
 
 // drawSome draws a table after a blank line, and counts the rows that it leaves out.
-func (t table[Row]) drawSome(c *canvas, shown []Row, of int, noun string) {
+func (t table[Row]) drawSome(c *canvas, shown []Row, of int) {
 	if len(shown) > 0 {
 		c.WriteString("\n")
 	}
 	t.draw(c, shown)
 	if of > len(shown) {
-		c.line(faint, fmt.Sprintf("  and %d more %s left out; --json lists them all", of-len(shown), noun))
+		c.line(faint, "  and "+text.Count(of-len(shown), "more "+t.one, "more "+t.many)+" left out; --json lists them all")
 	}
 }
 

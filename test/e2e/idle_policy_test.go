@@ -36,6 +36,7 @@ func TestPolicyEndsTheLongestIdleJobForAWaiter(t *testing.T) {
 func TestPolicySparesAnIdleJobThatIsInNobodysWay(t *testing.T) {
 	for name, c := range map[string]struct{ policy, waiter string }{
 		"the waiter is over its share": {"max_gpus = 1", "-w -d 0"},
+		"the waiter only borrows":      {"", "--preemptible"},
 		"it waits for another card":    {"", "-w -d 1"},
 		"it would still not fit":       {"", "-w -n 2"},
 	} {

@@ -107,3 +107,17 @@ func TestMetricsThroughTheNodeExporter(t *testing.T) {
 	equal(t, "the file after a failure", m.Read("textfiles/gpurun.prom"), written)
 	equal(t, "the files", m.Run("ls -A textfiles").Stdout, "gpurun.prom\n")
 }
+
+func TestMetricsCountBorrowing(t *testing.T) {
+	ana, bo := lending(t, 1, "")
+	borrow(ana, "", "b")
+	bo.Run("gpurun -x simjob").Exits(0)
+	ana.Ready("b", 2)
+	var printed rig.Result
+	bo.Await("a second of borrowed time", func() bool {
+		printed = bo.Run("gpurun status --prometheus")
+		return regexp.MustCompile(`user_borrowed_seconds\{.*\} [1-9]`).MatchString(printed.Stdout)
+	})
+	printed.Prints(`^gpurun_user_restarts\{.*\} 1$`).Prints(`^gpurun_gpu_lent\{.*\} 1$`).
+		Prints(`^gpurun_user_borrowed_gpus\{.*\} 1$`).Prints(`^gpurun_user_reserved_gpus\{.*\} 0$`)
+}
