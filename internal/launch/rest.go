@@ -15,8 +15,10 @@ const (
 	// spareThreads is for a job that uses up the user's process limit. Each goroutine
 	// in a system call takes a thread, and under stress five are needed.
 	spareThreads = 8
-	// restingThreads are four of the runtime's own, and two to run goroutines.
-	restingThreads = 6
+	// restingThreads must do while another job has used the limit up. Four are the
+	// runtime's own, one waits for events, two may be in system calls (the wait and its
+	// heartbeat), and the runtime wants one more to hand over to.
+	restingThreads = 8
 	// wakingThreads are the spare ones, and those that a probe and a keeper make meanwhile.
 	wakingThreads = spareThreads + 16
 	// restAfter keeps the work of resting out of the way of a launch, and of a short wait.

@@ -68,9 +68,11 @@ func BenchmarkQueuedJob(b *testing.B) {
 func raceDetach(b *testing.B, m *rig.Machine) {
 	timings := race(m, 31,
 		strings.Fields("env gpurun --detach "+waiter),
+		// The new waiter is still settling, which must not slow the yardstick.
+		[]string{"sleep", "0.2"},
 		[]string{"env", "GPURUN_STATE_DIR=" + m.Path("no-queue"), "XDG_STATE_HOME=" + m.Path("no-history"), "gpurun", "true"},
 	)
 	b.ReportMetric(timings[0].wall, "detach-ms")
-	b.ReportMetric(timings[1].wall, "launch-ms")
-	b.ReportMetric(timings[0].wall/timings[1].wall, "x-launch")
+	b.ReportMetric(timings[2].wall, "launch-ms")
+	b.ReportMetric(timings[0].wall/timings[2].wall, "x-launch")
 }

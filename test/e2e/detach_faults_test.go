@@ -111,15 +111,24 @@ func TestAWaiterOutlastsItsUsersProcessLimit(t *testing.T) {
 	m := machine(t, "idle-1").Plain()
 	m.Start("gpurun -x simjob ready top await go")
 	m.PID("top")
-	m.Start("gpurun -w -n 1 --wait-timeout 1m true").Says("in line")
 	user := m.AsNewUser()
 	p := user.Start("gpurun -w touch ran").Says("in line")
-	m.Await("it to give threads up", func() bool { return threadCount(p.PID) <= 7 })
-	user.Run(fmt.Sprintf("prlimit --pid %d --nproc=12:", p.PID)).Exits(0)
+	m.Await("it to give threads up", func() bool { return threadCount(p.PID) <= 8 })
+	user.Run(fmt.Sprintf("prlimit --pid %d --nproc=1:", p.PID)).Exits(0)
 	m.Write("go", "")
 	p.Says("keeping the place in the queue")
 	user.Run(fmt.Sprintf("prlimit --pid %d --nproc=500:", p.PID)).Exits(0)
 	p.Wait().Exits(0)
+}
+
+func TestAJobCancelledAtTheProcessLimitIsNotLost(t *testing.T) {
+	m := unattended(t, "idle-1").Plain()
+	detach(m, "simjob await go")
+	id := detach(m, "--name queued true")
+	m.Run(fmt.Sprintf("prlimit --pid %d --nproc=1:", launcherOf(m, id))).Exits(0)
+	m.Run("gpurun cancel queued").Exits(0)
+	equal(t, "runs", fates(m, ""), "queued:request:75")
+	equal(t, "cancelled", storedRuns(m, "")[0].Cancelled, true)
 }
 
 func TestTheNotifyRecipes(t *testing.T) {

@@ -52,8 +52,9 @@ func (s Store) saveRecord(r liveRecord) error {
 	return slowfs.Write(publish(s.livePath(r.Run.ID), content, r.Run.Detached())...)
 }
 
-// overwriteRecord stores a job's end on a full disk, in the space that its record has
-// already. It would otherwise pass for lost, and be run again.
+// overwriteRecord stores the end of a job whose run could not be added. That would
+// otherwise pass for lost, and be run again. It takes no space, for a full disk, and no
+// child, for a process limit that is used up.
 func (s Store) overwriteRecord(r liveRecord) (stored bool) {
 	path := s.livePath(r.Run.ID)
 	r.Run.Samples = nil
@@ -62,7 +63,12 @@ func (s Store) overwriteRecord(r liveRecord) (stored bool) {
 	if err != nil || int64(len(content)) > info.Size() {
 		return false
 	}
-	return slowfs.Write(slowfs.Overwrite(path, padded(content, int(info.Size()))), slowfs.Sync(path)) == nil
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_SYNC, 0)
+	if err != nil {
+		return false
+	}
+	_, err = f.Write(padded(content, int(info.Size())))
+	return errors.Join(err, f.Close()) == nil
 }
 
 func padded(content []byte, size int) []byte {

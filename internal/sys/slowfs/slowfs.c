@@ -14,8 +14,8 @@
 
 // These return 0 or an errno.
 
-static int write_file(const struct step *s, int flags) {
-	int fd = open(s->path, O_WRONLY | flags, s->number);
+static int create(const struct step *s) {
+	int fd = open(s->path, O_WRONLY | O_CREAT | O_EXCL, s->number);
 	if (fd < 0) return errno;
 	for (size_t done = 0; done < s->size;) {
 		ssize_t n = write(fd, s->data + done, s->size - done);
@@ -81,8 +81,7 @@ static int run_step(const struct step *s) {
 	switch (s->kind) {
 	case STEP_CLOSE: close(s->number); return 0;
 	case STEP_MKDIR: return make_dir(s);
-	case STEP_CREATE: return write_file(s, O_CREAT | O_EXCL);
-	case STEP_OVERWRITE: return write_file(s, 0);
+	case STEP_CREATE: return create(s);
 	case STEP_APPEND: return append(s);
 	case STEP_SYNC: return sync_path(s->path);
 	case STEP_RENAME: return rename(s->path, s->data) == 0 ? 0 : errno;

@@ -67,11 +67,6 @@ func Create(path string, content []byte, mode fs.FileMode) Step {
 	return Step{kind: C.STEP_CREATE, path: path, data: string(content), number: int(mode)}
 }
 
-// Overwrite writes over the start of a file, which mostly takes no more space.
-func Overwrite(path string, content []byte) Step {
-	return Step{kind: C.STEP_OVERWRITE, path: path, data: string(content)}
-}
-
 // Append adds to a file in a directory that others can write to, or makes it. It
 // refuses what is not the caller's own plain file, and a directory that is a link.
 // The umask does not apply, and a file that it could put nothing in is removed.

@@ -1,6 +1,6 @@
 #include <stddef.h>
 
-enum step_kind { STEP_CLOSE, STEP_MKDIR, STEP_CREATE, STEP_OVERWRITE, STEP_APPEND, STEP_SYNC, STEP_RENAME, STEP_REMOVE, STEP_TIDY };
+enum step_kind { STEP_CLOSE, STEP_MKDIR, STEP_CREATE, STEP_APPEND, STEP_SYNC, STEP_RENAME, STEP_REMOVE, STEP_TIDY };
 
 struct step {
 	enum step_kind kind;
