@@ -118,6 +118,7 @@ func TestAWaiterSaysByWhenItStarts(t *testing.T) {
 	m := machine(t, card+" count=2")
 	m.Start("gpurun -x -d 0 --time-limit 1h simjob hold").Says("using")
 	m.Start("gpurun -x -d 1 simjob hold").Says("using")
-	m.Run("gpurun -d 0 --wait-timeout 0.1 true").Exits(75).Says(`waiting for \S+'s job \w{8}; it starts by .*\d\d:\d\d if nobody else arrives`)
-	m.Run("gpurun -d 1 --wait-timeout 0.1 true").Exits(75).Says(`waiting for \S+'s job`).Omits("starts by")
+	m.Start("gpurun -d 0 -w true").Says(`waiting for \S+'s job \w{8}; it starts by .*\d\d:\d\d if nobody else arrives`)
+	said := untilItSays(m, `waiting for \S+'s job`, "gpurun -d 1 -w true")
+	equal(t, "it guessed a time", strings.Contains(said, "starts by"), false)
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -111,11 +112,14 @@ var troubles = map[string]func(m *rig.Machine) string{
 		return said + m.Run("gpurun true").Exits(125).Stderr
 	},
 	"The verdict is unverified": func(m *rig.Machine) (said string) {
-		for _, change := range []string{"used=2G", "fault=hang"} {
-			m.Set("gpu Card total=24G")
-			job := m.Start("gpurun --verify-timeout 0.1 simjob await " + change).Says("using")
-			m.Set("gpu Card total=24G " + change)
-			m.Write(change, "")
+		for i, c := range []struct{ before, after string }{
+			{"", "used=2G"}, {"", "fault=hang"}, {"used=8G", "used=4G"}, {"memory=numa used=1G", "memory=numa used=4G"},
+		} {
+			m.Set("gpu Card total=24G " + c.before)
+			changed := fmt.Sprint("changed", i)
+			job := m.Start("gpurun --verify-timeout 0.1 simjob await " + changed).Says("using")
+			m.Set("gpu Card total=24G " + c.after)
+			m.Write(changed, "")
 			said += job.Wait().Exits(0).Stderr
 		}
 		m.Set("gb10")

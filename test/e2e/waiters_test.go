@@ -34,7 +34,8 @@ func TestAnotherUsersRecordStaysText(t *testing.T) {
 	defer f.Close()
 	rig.Must(t, unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}))
 
-	m.Run("gpurun --wait-timeout 0.2 true").Exits(75).Says(`job abc \(\\x1b`).Omits("\x1b")
+	said := untilItSays(m, `job abc \(\\x1b`, "gpurun -w true")
+	equal(t, "it wrote an escape", strings.Contains(said, "\x1b"), false)
 	m.Run("gpurun status --json").Exits(0).Omits(`x{65}|-5\b`)
 }
 
