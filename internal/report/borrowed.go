@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/internal/monitor"
+	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
@@ -26,6 +27,14 @@ type Yielded struct {
 	peak            int64
 	notes           []monitor.Note
 	series          []monitor.Point
+	last            lastRun
+}
+
+// A lastRun is what the report says of a borrower's GPUs until it has others.
+type lastRun struct {
+	gpus    []history.GPU
+	memory  *string
+	reasons []string
 }
 
 // Again returns the job as it queues after a run that yielded.
@@ -37,6 +46,7 @@ func (o Outcome) Again(now time.Time) Job {
 		Runs: o.Yielded.Runs + 1, Queued: o.firstQueued(), Started: o.firstStarted(),
 		Waited: whole.Start.Waited, Lasted: whole.Run.Lasted,
 		peak: max(o.Yielded.peak, slices.Max(whole.Run.Peaks)), notes: whole.Run.Notes, series: whole.Run.Series,
+		last: lastRun{gpus: whole.gpus(), memory: whole.memory(), reasons: whole.Run.Verdict.Reasons},
 	}
 	return j
 }
@@ -122,6 +132,9 @@ func (o Outcome) borrowed() time.Duration {
 	}
 	return o.Yielded.Lasted + o.Run.Lasted
 }
+
+// betweenRuns reports whether a borrower has yielded, and has got no GPUs since.
+func (o Outcome) betweenRuns() bool { return o.Yielded.Runs > 0 && o.Start == nil }
 
 // endedInQueue reports whether a borrower that has run never got to run again.
 func (o Outcome) endedInQueue() bool { return o.Yielded.Runs > 0 && o.Run == nil && o.isOver() }

@@ -70,6 +70,10 @@ func (o Outcome) document() document {
 		d.Waited = new(seconds(o.Start.Waited))
 	}
 	run := Run{Notes: o.Yielded.notes}
+	if o.betweenRuns() {
+		last := o.Yielded.last
+		d.GPUs, d.Memory, run.Verdict.Reasons = last.gpus, last.memory, last.reasons
+	}
 	if o.endedInQueue() {
 		d.EndedBy, d.Waited, d.Seconds = &endedBy, new(seconds(o.Yielded.Waited)), new(seconds(o.Yielded.Lasted))
 	}

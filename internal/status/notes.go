@@ -50,11 +50,15 @@ func (s Status) heldNote(g GPU) []string {
 	var ids []string
 	for _, j := range s.Queue {
 		holdsBack := slices.ContainsFunc(s.GPUs, func(other GPU) bool { return orEmpty(other.HeldFor) == j.ID })
-		if holdsBack && j.uid == waiter.uid {
+		if holdsBack && j.uid == waiter.uid && j.Preemptible == waiter.Preemptible {
 			ids = append(ids, j.ID)
 		}
 	}
 	note := "held back for " + waiter.User
+	// A borrower keeps no ordinary job off a GPU.
+	if waiter.Preemptible {
+		note = "to be lent next to " + waiter.User
+	}
 	switch {
 	case len(ids) > 1:
 		note += "'s jobs " + text.List(ids, 2)

@@ -256,6 +256,32 @@ func TestABorrowerBacksOffFromAStreamOfJobsAndCanBeCancelledMeanwhile(t *testing
 	equal(t, "history", fates(ana, ""), "b:request:75")
 }
 
+func TestABorrowerBetweenRunsReportsItsLastRun(t *testing.T) {
+	ana, bo := lending(t, 1, "")
+	b := borrow(ana, "--report r --notify 'cat >$GPURUN_EVENT.json'", "b")
+	bo.Start("gpurun -x simjob hold").Says("using")
+	b.Says("in line")
+	ana.Run("gpurun history b").Prints(`result +queued`)
+	ana.Run("gpurun cancel b").Exits(0)
+	b.Wait().Exits(75)
+	for _, file := range []string{"yield.json", "r"} {
+		report := rig.Decode[struct {
+			Memory string
+			GPUs   []struct{ Label string }
+		}](t, ana.Read(file))
+		equal(t, file, fmt.Sprint(report), "{freed [{0}]}")
+	}
+	ana.Run("gpurun history").Prints(`cancelled.* 75 +freed`)
+}
+
+func TestStatusDoesNotSayThatABorrowerHoldsACardBack(t *testing.T) {
+	ana, bo := lending(t, 1, "")
+	borrow(ana, "", "b")
+	ana.Start("gpurun --preemptible --name next simjob").Says("in line")
+	shown := bo.Run("gpurun status").Prints(`GPU 0: to be lent next to \S+'s job \w+ \(next\)`).Stdout
+	equal(t, "held back", strings.Contains(shown, "held back"), false)
+}
+
 func TestASuspendedOrKilledBorrowerStallsNobody(t *testing.T) {
 	ana, bo := lending(t, 2, "")
 	borrow(ana, "", "awake")
