@@ -69,7 +69,7 @@ func (o *launchOptions) jobOptions() []*option {
 		{Name: "no-force-quit", EnvVars: env("GPURUN_NO_FORCE_QUIT"), Value: toggle(&o.NoForceQuit),
 			Usage: "never kill the job on repeated Ctrl-C"},
 		{Name: "time-limit", EnvVars: env("GPURUN_TIME_LIMIT"), Value: duration(&o.TimeLimit),
-			Usage: "end the job after this long; 0 is no limit"},
+			Usage: "end the job after this long; 0 leaves it to the house rules, if any"},
 		{Name: "idle-timeout", EnvVars: env("GPURUN_IDLE_TIMEOUT"), Value: duration(&o.IdleTimeout),
 			Usage: "end the job after this long without work on its GPUs; 0 is never"},
 		{Name: "max-memory", EnvVars: env("GPURUN_MAX_MEMORY"), Value: positiveSize(&o.MaxMemory),

@@ -58,6 +58,7 @@ func TestNestedJobsCountOnce(t *testing.T) {
 func TestTheRulesLimitAJobsTime(t *testing.T) {
 	m := ruled(t, "idle-1", "default_time_limit = '0.3s'\nmax_time_limit = '1h'")
 	m.Run("gpurun simjob hold").Exits(124).Says(`using GPU 0 .*time limit of 0.3s \(default_time_limit = .* in /\S+/rules\)`)
+	m.Run("gpurun --time-limit 0 simjob hold").Exits(124).Says("default_time_limit")
 	m.Run("gpurun --time-limit 1m sleep 0.5").Exits(0).Omits("time limit")
 	m.Run("gpurun -w --time-limit 2h true").Exits(125).Says(`max_time_limit = .* in /\S+/rules`)
 	m.Run("gpurun -m 1G").Exits(0).Omits("time limit")
