@@ -48,7 +48,7 @@ func publishClaim(d dir, turn uint64, r Record) (*Claim, error) {
 	}
 	c := &Claim{
 		path: d.path, content: content, run: r.run(), turn: turnPrefix + strconv.FormatUint(turn, 10),
-		file: f, key: newKey(), note: Note{Version: version}, published: time.Now(), touched: time.Now(),
+		file: f, key: newKey(), note: Note{Version: version, ID: r.ID}, published: time.Now(), touched: time.Now(),
 	}
 	// Where there are no hard links, checkRivals does all the work.
 	err = unix.Linkat(d.fd, draft, d.fd, c.turn, 0)
@@ -122,7 +122,7 @@ func (c *Claim) save() {
 		c.touched, c.written = time.Now(), false
 		d.setModified(claimPrefix+c.key, c.touched)
 	}
-	if !c.written {
+	if !c.written || !d.has(notePrefix+c.key) {
 		c.written = c.writeNote(d) == nil
 	}
 	c.keepBell(d)

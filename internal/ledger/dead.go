@@ -106,12 +106,13 @@ func (s *scan) readEnded(name string) {
 	}
 }
 
-// removeOrphans removes what killed launchers left beside their records.
+// removeOrphans removes what killed launchers left beside their records, and the leases
+// of poll groups that have no waiter left.
 func (s *scan) removeOrphans(names []string) {
 	for _, name := range names {
 		prefix, key := splitName(name)
 		switch prefix {
-		case notePrefix, wakePrefix, passedPrefix, firstPrefix, draftPrefix:
+		case notePrefix, wakePrefix, passedPrefix, firstPrefix, draftPrefix, pollerPrefix:
 		default:
 			continue
 		}

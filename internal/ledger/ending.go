@@ -15,6 +15,10 @@ import (
 // the second.
 const secondLook = 50 * time.Millisecond
 
+// longestEnding is the most that a launch which does not queue gives another job to
+// end, whatever that job's files say.
+const longestEnding = time.Hour
+
 // Endings are the jobs whose end would make room for a request.
 type Endings struct {
 	IDs []string
@@ -86,6 +90,9 @@ func (a Attempt) endings() (_ Endings, helps bool) {
 		if job.deadline.After(endings.Deadline) {
 			endings.Deadline = job.deadline
 		}
+	}
+	if latest := time.Now().Add(longestEnding); endings.Deadline.After(latest) {
+		endings.Deadline = latest
 	}
 	return endings, true
 }

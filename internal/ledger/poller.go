@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/placement"
 )
 
@@ -24,11 +25,16 @@ const (
 	pollerLease = 5 * pollInterval / 2
 )
 
-// pollGroup is the same for waiters that see the same GPUs, as containers may not,
-// and that would wake each other by the same rules.
+// pollGroup is the same for waiters that would give each other the same answers: they
+// have the same rules, see the same GPUs, and recognise the same jobs' processes. One
+// that recognises fewer counts their memory twice, as used and as reserved.
 func pollGroup(snapshot placement.Snapshot) string {
+	recognises := proc.Here()
+	if snapshot.ForeignPIDs { // it recognises none, whichever container it is in
+		recognises = proc.Scope{}
+	}
 	hash := fnv.New32a()
-	_, _ = fmt.Fprint(hash, schedulerVersion, placement.UUIDs(snapshot.GPUs))
+	_, _ = fmt.Fprint(hash, schedulerVersion, placement.UUIDs(snapshot.GPUs), recognises.Namespace)
 	return fmt.Sprintf("%08x", hash.Sum32())
 }
 

@@ -144,7 +144,7 @@ func (w *wait) makePromise(p promise) {
 		d.close()
 	}
 	for _, job := range filter(asked, Entry.leavesAtOnce) {
-		if end := time.Now().Add(job.Ending + yieldSlack); end.After(w.asking.deadline) {
+		if end := time.Now().Add(min(job.Ending, longestEnding) + yieldSlack); end.After(w.asking.deadline) {
 			w.asking.deadline = end
 		}
 	}

@@ -140,7 +140,9 @@ const (
 
 // A Note is what a job's supervisor last saw of it.
 type Note struct {
-	Version   int       `json:"version"`
+	Version int `json:"version"`
+	// ID is the job's. The first release wrote none.
+	ID        string    `json:"id,omitempty"`
 	Top       int       `json:"top"`
 	Settled   bool      `json:"settled"`
 	Processes []proc.ID `json:"processes"`
@@ -192,6 +194,7 @@ func (r Record) bounded() Record {
 	name := []rune(text.Safe(r.Name))
 	r.Name = string(name[:min(len(name), maxName)])
 	r.Ending, r.TimeLimit, r.Borrowed = boundedDuration(r.Ending), boundedDuration(r.TimeLimit), boundedDuration(r.Borrowed)
+	r.Since = boundedTime(r.Since)
 	r.Restarts = min(max(0, r.Restarts), maxRestarts)
 	r.After = boundedIDs(r.After)
 	return r
@@ -199,10 +202,23 @@ func (r Record) bounded() Record {
 
 func boundedDuration(d time.Duration) time.Duration { return min(max(0, d), maxDuration) }
 
-func boundedIDs(ids []string) []string { return filter(ids[:min(len(ids), maxIDs)], isID) }
+// boundedTime also drops the writer's zone. Go parses zones and years that it then
+// refuses to write as JSON.
+func boundedTime(t time.Time) time.Time {
+	earliest, latest := time.Unix(0, 0), time.Now().Add(maxDuration)
+	switch {
+	case t.Before(earliest):
+		return earliest
+	case t.After(latest):
+		return latest
+	}
+	return t.Local()
+}
+
+func boundedIDs(ids []string) []string { return filter(ids[:min(len(ids), maxIDs)], IsID) }
 
 func (r Record) valid() bool {
-	if r.Version < 1 || !isID(r.ID) || len(r.Shares) > maxGPUs {
+	if r.Version < 1 || !IsID(r.ID) || len(r.Shares) > maxGPUs {
 		return false
 	}
 	if slices.ContainsFunc(r.Shares, func(s Share) bool { return !isSize(s.Reserved) }) {
@@ -224,6 +240,7 @@ func isSize(bytes int64) bool { return bytes >= 0 && bytes <= maxBytes }
 
 func isFraction(f float64) bool { return f >= 0 && f <= 1 }
 
-func isID(s string) bool {
+// IsID reports whether s may be a job's ID in a record.
+func IsID(s string) bool {
 	return s != "" && len(s) <= maxID && strings.Trim(s, "0123456789abcdefghijklmnopqrstuvwxyz") == ""
 }

@@ -183,6 +183,14 @@ func (s *scan) readNote(e Entry) Note {
 	if err := json.Unmarshal(content, &note); err != nil {
 		return Note{}
 	}
+	// The directory's owner may rename anybody's files, and so give a live job's note
+	// to a dead claim.
+	if note.ID != "" && note.ID != e.ID {
+		return Note{}
+	}
+	if !note.EndsBy.IsZero() {
+		note.EndsBy = boundedTime(note.EndsBy)
+	}
 	note.Processes = note.Processes[:min(len(note.Processes), maxNoted)]
 	if note.IdleSince.Before(e.Since) {
 		note.IdleSince = time.Time{}

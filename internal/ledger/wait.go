@@ -157,10 +157,17 @@ func (w *wait) untilGranted(ctx context.Context) error {
 func (w *wait) pause(ctx context.Context) error {
 	w.retry = nil
 	waits := w.attempt.Applicant.Waits
-	if !w.outage.began.IsZero() {
+	inOutage := !w.outage.began.IsZero()
+	// Without an answer, what it has asked stands. A refusal for a lost card is an
+	// answer: nobody should leave for a waiter that could not start.
+	if !inOutage || isRefusal(w.reason) {
+		goesOn := w.ask()
+		if !goesOn {
+			return w.reason
+		}
+	}
+	if inOutage {
 		w.retry = time.After(outageRetry)
-	} else if !w.ask() {
-		return w.reason
 	}
 	if waits && !w.asking.busy() {
 		if mayFitLater(w.reason) {

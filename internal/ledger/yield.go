@@ -82,7 +82,11 @@ func (c *Claim) beat() {
 // keepBell gives a borrower a bell under its claim's key. c.mu is held.
 func (c *Claim) keepBell(d dir) {
 	w := &c.way
-	if w.rung == nil || w.bellKey == c.key {
+	if w.rung == nil {
+		return
+	}
+	// A cleaner of /tmp may take the bell alone.
+	if w.bellKey == c.key && d.has(wakePrefix+c.key) {
 		return
 	}
 	// A waiter may have rung while there was none.

@@ -2,6 +2,7 @@ package machine
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"time"
 
@@ -23,7 +24,8 @@ func NewID() string { return ledger.NewID() }
 // A Request is what a job asks of the machine. Its zero value asks for the freest
 // GPU, now.
 type Request struct {
-	// ID names the job to other users. If it is empty, one is made.
+	// ID names the job to other users, and must be no other live job's. It is up to 32
+	// digits and small letters. If it is empty, one is made.
 	ID string
 	// Name shows beside the ID in `gpurun status`. It is cut to 64 characters.
 	Name   string
@@ -120,6 +122,21 @@ func jobsOf(entries []ledger.Entry) (jobs []Job) {
 		jobs = append(jobs, jobOf(e))
 	}
 	return jobs
+}
+
+// check rejects what other launchers would not accept in a record. They would skip the
+// claim, and book its GPUs again.
+func (r Request) check() error {
+	validSize := r.Need.Bytes >= 0 && r.Need.Fraction >= 0
+	switch {
+	case !ledger.IsID(r.ID):
+		return &Error{Reason: fmt.Sprintf("the ID %q is not up to 32 digits and small letters", r.ID), Hint: "leave it empty, and set Name"}
+	case r.Count < All:
+		return &Error{Reason: fmt.Sprintf("the count of GPUs is negative: %d", r.Count)}
+	case !validSize:
+		return &Error{Reason: "the size is negative"}
+	}
+	return nil
 }
 
 func (r Request) waits() bool { return r.Wait || r.Preemptible || r.Ready != nil }

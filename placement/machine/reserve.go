@@ -33,6 +33,9 @@ func (m *Machine) Reserve(ctx context.Context, request Request) (*Lease, error) 
 	if request.ID == "" {
 		request.ID = NewID()
 	}
+	if err := request.check(); err != nil {
+		return nil, err
+	}
 	r := &reservation{machine: m, request: request, arrived: time.Now(), ready: request.Ready == nil}
 	attempt, err := r.acquire(ctx)
 	if err != nil {
