@@ -107,11 +107,15 @@ func (l Launcher) hearReservation(ctx context.Context, e machine.Event, keeper *
 
 func (l Launcher) sayAwaitingEnd(e machine.Event) {
 	atMost := text.Duration(max(time.Second, e.Until.Sub(l.Now()).Round(time.Second)))
-	jobs := "job " + e.Jobs[0] + ", which is ending"
-	if len(e.Jobs) > 1 {
-		jobs = "jobs " + text.List(e.Jobs, maxNamed) + ", which are ending"
+	var ids []string
+	for _, job := range e.InTheWay {
+		ids = append(ids, job.ID)
 	}
-	l.Log.Info("awaiting-end", fmt.Sprintf("waiting up to %s for %s", atMost, jobs), ui.Field("jobs", e.Jobs), ui.Field("until", e.Until))
+	jobs := "job " + ids[0] + ", which is ending"
+	if len(ids) > 1 {
+		jobs = "jobs " + text.List(ids, maxNamed) + ", which are ending"
+	}
+	l.Log.Info("awaiting-end", fmt.Sprintf("waiting up to %s for %s", atMost, jobs), ui.Field("jobs", ids), ui.Field("until", e.Until))
 }
 
 func (l Launcher) warn(w machine.Warning) {

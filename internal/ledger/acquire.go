@@ -51,18 +51,23 @@ func (e *ForbiddenError) Error() string { return e.Cause.Error() }
 
 // A Launcher is the caller of Acquire.
 type Launcher interface {
+	Listener
 	// Prepare comes before the driver is read for a try.
 	Prepare() error
 	// Apply says what the launcher wants of the machine as it is now.
 	Apply(context.Context, placement.Snapshot) (Applicant, error)
-	// AwaitingEnd hears, once, that the launcher waits for jobs that are ending.
-	AwaitingEnd(Endings)
-	// Queued hears, once, of the attempt after which the launcher queues.
-	Queued(Attempt)
 	// Ready blocks until a launcher that is NotReady is so no longer.
 	Ready(context.Context) error
 	// Learn lets a launcher whose size may change have another look at that.
 	Learn(context.Context)
+}
+
+// A Listener hears how an acquisition is getting on.
+type Listener interface {
+	// AwaitingEnd hears, once, that the launcher waits for jobs that are ending.
+	AwaitingEnd(Endings)
+	// Queued hears, once, of the attempt after which the launcher queues.
+	Queued(Attempt)
 	// Blocked hears of each refusal after which the launcher sleeps.
 	Blocked(Attempt, error)
 	// AwaitingYield hears of the jobs that have been asked to leave for the launcher.
@@ -160,7 +165,7 @@ func (q acquisition) try(ctx context.Context) (Attempt, error) {
 		case errors.Is(err, errLostRace):
 			// That is another launcher's win, so it cannot go on for ever.
 			attempts--
-		case mayRetry && filled:
+		case mayRetry && filled: // another card may still do
 		case mayRetry && stale:
 			attempt.withdraw()
 		default:

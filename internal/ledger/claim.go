@@ -193,7 +193,7 @@ func (c *Claim) giveUp(removeFiles func(dir)) {
 	c.watching.stop()
 	if d, err := openDir(c.path); err == nil {
 		removeFiles(d)
-		d.remove(wakePrefix + c.key)
+		d.remove(bellPrefix + c.key)
 		d.close()
 	}
 	c.way.stop()

@@ -37,7 +37,7 @@ func (s *scan) deadClaim(name string, e Entry, st unix.Stat_t) {
 	// An unlocked copy of a live job's record says nothing of that job.
 	isCopy := e.Keeper.Alive() || e.Launcher.Alive()
 	switch {
-	case isProof && isCopy:
+	case isProof && isCopy: // it is neither used nor removed
 	case isProof:
 		s.Abandoned = append(s.Abandoned, e)
 	case !strings.HasPrefix(name, claimPrefix):
@@ -66,7 +66,7 @@ func remains(e Entry) []proc.Stat {
 // record may have been misjudged.
 func (s *scan) removeDead(name string, e Entry, st unix.Stat_t) {
 	if e.Version <= version && s.err == nil && removable(st) {
-		s.dir.remove(notePrefix+e.key, wakePrefix+e.key, passedPrefix+e.key, firstPrefix+e.key, name)
+		s.dir.remove(notePrefix+e.key, bellPrefix+e.key, passedPrefix+e.key, firstPrefix+e.key, name)
 	}
 }
 
@@ -78,7 +78,7 @@ func markEnded(d dir, key string) {
 	if err != nil { // a full disk may have no room for a name
 		d.remove(claimPrefix + key)
 	}
-	d.remove(notePrefix+key, wakePrefix+key)
+	d.remove(notePrefix+key, bellPrefix+key)
 }
 
 func (s *scan) readEnded(name string) {
@@ -112,7 +112,7 @@ func (s *scan) removeOrphans(names []string) {
 	for _, name := range names {
 		prefix, key := splitName(name)
 		switch prefix {
-		case notePrefix, wakePrefix, passedPrefix, firstPrefix, draftPrefix, pollerPrefix:
+		case notePrefix, bellPrefix, passedPrefix, firstPrefix, draftPrefix, pollerPrefix:
 		default:
 			continue
 		}

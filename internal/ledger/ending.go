@@ -21,7 +21,7 @@ const longestEnding = time.Hour
 
 // Endings are the jobs whose end would make room for a request.
 type Endings struct {
-	IDs []string
+	Jobs []Entry
 	// Deadline is when the last of them should have gone.
 	Deadline time.Time
 }
@@ -84,8 +84,8 @@ func (a Attempt) endings() (_ Endings, helps bool) {
 	}
 	var endings Endings
 	for _, job := range inTheWay {
-		if !slices.Contains(endings.IDs, job.ID) {
-			endings.IDs = append(endings.IDs, job.ID)
+		if !slices.ContainsFunc(endings.Jobs, job.sameJob) {
+			endings.Jobs = append(endings.Jobs, job.Entry)
 		}
 		if job.deadline.After(endings.Deadline) {
 			endings.Deadline = job.deadline

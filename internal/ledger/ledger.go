@@ -18,6 +18,21 @@
 //   - If it would fit once some borrowers or idle jobs had left, it names them in its
 //     note (promise.go). Their own launchers read that, and end them (yield.go).
 //
+// A launcher that is killed loses its locks, and with them its records (dead.go). One
+// that is suspended keeps them, but misses its heartbeats, and the others pass it over
+// (heartbeat.go). If the directory is deleted, each writes its record again (watch.go,
+// deleted.go).
+//
+// The other files:
+//
+//   - The directory: path.go, dir.go. Its formats: record.go, waitnote.go.
+//   - Reading it: scan.go gives a State (state.go). owners.go and places.go turn that
+//     into what placement takes, and outlook.go into who waits for whom.
+//   - The caller's request and claim: applicant.go, claim.go, requeue.go, ranks.go.
+//   - A sleeping waiter: sleep.go, wake.go, position.go, passes.go.
+//   - The machine as it will be once some jobs have gone: forecast.go.
+//   - Commands: cancel.go, promote.go. Waiters of the first release: legacy.go.
+//
 // Everything in the directory is untrusted. Files are opened relative to it,
 // without following links and without blocking, and are bounded in size.
 package ledger

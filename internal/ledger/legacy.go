@@ -38,7 +38,8 @@ func (l *legacyShares) refresh() {
 		l.rules, l.byUser = policy.Watch(ctx), map[int]*int{}
 		return
 	}
-	if changed := l.rules.Refresh(ctx); changed {
+	changed := l.rules.Refresh(ctx)
+	if changed {
 		clear(l.byUser)
 	}
 }

@@ -83,7 +83,8 @@ func (a asking) busy() bool {
 // It reports false once a launch without --wait has nothing left to wait for.
 //
 // A promise changes only when two tries agree. One alone may have seen the memory of
-// a job that has just left, and no longer its claim.
+// a job that has just left, and no longer its claim. So the first makes a proposal,
+// and the second the promise.
 func (w *wait) ask() (goesOn bool) {
 	a, needed := &w.asking, w.attempt.promise
 	switch {
@@ -173,7 +174,9 @@ func (s State) remindAsked(d dir) {
 	}))
 }
 
-// askerOf returns a live, ordinary waiter that has asked a job to leave.
+// askerOf returns a live, ordinary waiter that has asked a job to leave. The job takes
+// its word for the rest: a check would need the driver, and would stop no forger, who
+// can as well queue for that GPU.
 func (s State) askerOf(job run) (_ Entry, found bool) {
 	for _, e := range s.Queue {
 		if e.mayAsk() && slices.Contains(e.promise.Asked, job) {

@@ -27,10 +27,10 @@ const (
 	turnPrefix     = "turn."     // turn.N: a second link to the claim that was N-th
 	endedPrefix    = "ended."    // ended.KEY: a claim whose memory may not be back yet
 	waitPrefix     = "wait."     // wait.KEY: a queued job
-	wakePrefix     = "bell."     // bell.KEY: a FIFO that wakes it, or a borrower
+	bellPrefix     = "bell."     // bell.KEY: a FIFO that wakes it, or a borrower
 	firstPrefix    = "first."    // first.KEY: its time is when the waiter was promoted
 	passedPrefix   = "passed."   // passed.KEY: the later jobs that have started before it
-	pollerPrefix   = "scout."    // scout.GROUP: which waiter polls the driver
+	pollerPrefix   = "scout."    // scout.GROUP: the poller, under the first release's name for it
 	servedPrefix   = "served."   // served.UID: touched when a job of that user starts
 	borrowedPrefix = "borrowed." // borrowed.UID: the same for that user's borrowers
 	draftPrefix    = "draft."    // draft.KEY: a file that is being written

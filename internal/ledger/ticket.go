@@ -68,7 +68,7 @@ func (t *ticket) beat() {
 	t.saveNote(d)
 	t.showAwake(d)
 
-	canBeWoken := t.fifo != nil && d.has(wakePrefix+t.key)
+	canBeWoken := t.fifo != nil && d.has(bellPrefix+t.key)
 	switch {
 	case !canBeWoken:
 		t.post(tryNow)
@@ -124,7 +124,7 @@ func (t *ticket) publish(d dir) {
 }
 
 func (t *ticket) removeFiles(d dir) {
-	d.remove(wakePrefix+t.key, passedPrefix+t.key, firstPrefix+t.key, waitPrefix+t.key, notePrefix+t.key)
+	d.remove(bellPrefix+t.key, passedPrefix+t.key, firstPrefix+t.key, waitPrefix+t.key, notePrefix+t.key)
 	t.closeFiles()
 }
 

@@ -103,7 +103,7 @@ func (w *wait) run(ctx context.Context) error {
 	switch {
 	case attempt.Applicant.Hold == NotReady:
 		err = w.awaitReady(ctx)
-	case errors.Is(w.reason, errRequeued):
+	case errors.Is(w.reason, errRequeued): // it has yet to try
 	default:
 		err = w.pause(ctx)
 	}
@@ -210,7 +210,7 @@ func (w *wait) setback(attempt Attempt, err error) (done bool, _ error) {
 	w.reason = cmp.Or(err, attempt.Unusable)
 
 	fits := err == nil
-	hangsOnDirectory := fits || w.attempt.Applicant.needsClaim()
+	needsDirectory := fits || w.attempt.Applicant.needsClaim()
 	neverHadPlace := !w.ticket.hadPlace()
 	switch {
 	// The launcher's own limit on open files will not pass.
@@ -220,7 +220,7 @@ func (w *wait) setback(attempt Attempt, err error) (done bool, _ error) {
 		return true, err
 	case !w.attempt.Applicant.Waits && !mayFitLater(err):
 		return true, err
-	case neverHadPlace && hangsOnDirectory && time.Since(w.began) > briefOutage:
+	case neverHadPlace && needsDirectory && time.Since(w.began) > briefOutage:
 		return true, err
 	case neverHadPlace && fits: // its heartbeat has it try again
 		return false, nil

@@ -25,21 +25,21 @@ const (
 const messageSize = 4
 
 func makeFIFO(d dir, key string) (*os.File, error) {
-	if err := unix.Mkfifoat(d.fd, wakePrefix+key, 0o600); err != nil {
+	if err := unix.Mkfifoat(d.fd, bellPrefix+key, 0o600); err != nil {
 		return nil, err
 	}
 	// It is open for writing too, so that it never reads as closed.
-	f, err := d.open(wakePrefix+key, unix.O_RDWR, unix.S_IFIFO)
+	f, err := d.open(bellPrefix+key, unix.O_RDWR, unix.S_IFIFO)
 	if err != nil {
 		return nil, err
 	}
 	_ = unix.Fchmod(f.fd, 0o622)
-	return os.NewFile(uintptr(f.fd), wakePrefix+key), nil
+	return os.NewFile(uintptr(f.fd), bellPrefix+key), nil
 }
 
 // send never blocks. A message to a full FIFO is lost.
 func send(d dir, to Entry, m message) {
-	f, err := d.open(wakePrefix+to.key, unix.O_WRONLY, unix.S_IFIFO)
+	f, err := d.open(bellPrefix+to.key, unix.O_WRONLY, unix.S_IFIFO)
 	if err != nil {
 		return
 	}

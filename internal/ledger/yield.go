@@ -86,7 +86,7 @@ func (c *Claim) keepBell(d dir) {
 		return
 	}
 	// A cleaner of /tmp may take the bell alone.
-	if w.bellKey == c.key && d.has(wakePrefix+c.key) {
+	if w.bellKey == c.key && d.has(bellPrefix+c.key) {
 		return
 	}
 	// A waiter may have rung while there was none.

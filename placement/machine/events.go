@@ -15,7 +15,7 @@ import (
 const maxNamed = 3
 
 func (r *reservation) AwaitingEnd(endings ledger.Endings) {
-	r.notify(Event{Kind: AwaitingEnd, Wants: r.wants, Among: r.candidates, Jobs: endings.IDs, Until: endings.Deadline})
+	r.notify(Event{Kind: AwaitingEnd, Wants: r.wants, Among: r.candidates, InTheWay: jobsOf(endings.Jobs), Until: endings.Deadline})
 }
 
 func (r *reservation) AwaitingYield(asked []ledger.Entry) {

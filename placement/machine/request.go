@@ -84,7 +84,7 @@ const (
 	Queued                             // the request does not fit now, and joins the queue
 	Waiting                            // it sleeps at some Place; Root is not needed until the next try
 	Warned                             // something is wrong, but the wait goes on
-	AwaitingEnd                        // it will fit once some Jobs that are ending have gone, and waits Until their deadline
+	AwaitingEnd                        // it will fit once the ending jobs InTheWay have gone, and waits Until their deadline
 	AwaitingYield                      // the jobs InTheWay have been asked to leave for it
 	Blocked                            // it waits for the jobs InTheWay, or for a Reason; it starts by Until, unless that is zero
 )
@@ -98,8 +98,7 @@ type Event struct {
 	// Place is the place in the queue, from 1. It is zero until Ready has returned.
 	Place   int
 	Warning Warning
-	// Jobs are IDs.
-	Jobs     []string
+	// Until and InTheWay are as the Kind says.
 	Until    time.Time
 	InTheWay []Job
 	// Reason is the house rule that it waits for, if any.
