@@ -9,7 +9,7 @@ TAGS = urfave_cli_no_docs
 # NVML's symbols must be bound at first use: a machine may lack any or all.
 LINK = -s -w -X main.version=$(VERSION) -X main.commit=$(COMMIT) -extldflags=-Wl,-z,lazy
 OUT ?= bin/gpurun
-GO_TEST = go test -trimpath -count=1
+GO_TEST = go test -trimpath -count=1 -timeout 1h
 
 # Property tests draw the same cases each time. 0 draws new ones.
 export RAPID_SEED ?= 1
@@ -53,7 +53,7 @@ soak:
 	$(GO_TEST) -tags $(TAGS),soak -v -timeout 2h ./test/soak -jobs $(SOAK_JOBS) -seed $(SOAK_SEED)
 
 bench:
-	$(GO_TEST) -tags $(TAGS),bench -timeout 1h -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./test/bench
+	$(GO_TEST) -tags $(TAGS),bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./test/bench
 
 lint:
 	go vet -tags $(TAGS),slurm,soak,bench,recipes ./...

@@ -189,8 +189,9 @@ func TestAFullDiskLosesNoEarlierRecord(t *testing.T) {
 	m := machine(t, card)
 	m.NeedNamespaces()
 	// The log is left 30 bytes short of the disk's one page.
-	m.Write("full.sh", `mkdir usage; mount -t tmpfs -o size=$(getconf PAGESIZE) none usage
+	m.Write("full.sh", `mkdir usage; mount -t tmpfs -o size=1M none usage
 		gpurun -q true
+		mount -o remount,size=$(getconf PAGESIZE) usage
 		log=$(echo usage/*)
 		yes '' | head -c $(($(getconf PAGESIZE) - $(wc -c <$log) - 30)) >>$log
 		gpurun -v true; gpurun -q sleep 0.2

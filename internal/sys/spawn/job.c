@@ -70,9 +70,11 @@ int gpurun_spawn_job(struct job *job) {
 	// Both sides make the group, as a shell does, so that it exists for either.
 	if (pid > 0) setpgid(pid, pid);
 	if (pid > 0 && job->joined) setpgid(0, pid);
+	// Before the job runs: a signal that this thread blocks goes to another, which
+	// may report it later than the death that it causes.
+	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 	close(gate[0]);
 	close(gate[1]);
-	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 	return pid < 0 ? -failure : pid;
 }
 
