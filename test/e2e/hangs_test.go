@@ -23,14 +23,19 @@ func newDisk(m *rig.Machine) disk {
 	m.NeedNamespaces()
 	m.Need("mkfs.ext4", "fsfreeze")
 	m.Write("disk.sh", `truncate -s 4M image && mkfs.ext4 -q image && mkdir disk && mount -o loop image disk || exit
-		simjob ready mounted await freeze; fsfreeze -f disk; simjob ready frozen hold; fsfreeze -u disk`)
+		simjob ready mounted await freeze; fsfreeze -f disk; simjob ready frozen await thaw; fsfreeze -u disk`)
 	// The script is not the test's child, or it would be killed before the thaw.
 	m.Run("setsid -f unshare --mount sh -c 'simjob mark disk.mark exec sh disk.sh; touch unmounted'")
 	m.Await("the mount", func() bool { return m.Exists("mounted") || m.Exists("unmounted") })
 	if m.Exists("unmounted") {
 		m.T.Skip("cannot mount an image")
 	}
-	m.T.Cleanup(func() { m.Write("freeze", ""); m.PID("frozen") })
+	// Removing the test's directory detaches the disk, and nothing could thaw it then.
+	m.T.Cleanup(func() {
+		m.Write("freeze", "")
+		m.Write("thaw", "")
+		m.Await("the thaw", func() bool { return m.Exists("unmounted") })
+	})
 	return disk{m, fmt.Sprintf("/proc/%d/root%s", rig.Parent(m.PID("mounted")), m.Path("disk"))}
 }
 

@@ -9,7 +9,7 @@ import (
 
 func inOrder(t *testing.T) cluster {
 	c := newCluster(t, "--drain", "KillWait=20")
-	c.Set("gpu Card count=4")
+	c.Set("first-minor 0\ngpu Card count=4") // gres.conf names these devices
 	return c
 }
 
