@@ -109,7 +109,7 @@ check_rpm() {
 	local rpm
 	for rpm in "$dist"/*.rpm; do
 		expect 'digests OK' rpm --dbpath "$work/rpmdb" --checksig "$rpm"
-		same "$(files /usr site-functions .gz; printf '%s\n' /usr/share/{doc/gpurun,gpurun,gpurun/slurm})" \
+		same "$(files /usr site-functions .gz; printf '%s\n' /usr/share/{doc/gpurun,gpurun,gpurun/{slurm,prometheus}})" \
 			"$(rpm --dbpath "$work/rpmdb" --query --list --package "$rpm")"
 		expect 'chmod 1777 /run/gpurun /var/lib/gpurun' rpm --dbpath "$work/rpmdb" --query --scripts --package "$rpm"
 	done
