@@ -2,8 +2,10 @@ package driver
 
 import (
 	"slices"
+	"strings"
 	"sync"
 
+	"github.com/gpurun/gpurun/cleanup"
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/placement"
 )
@@ -48,7 +50,7 @@ func (t *pidTable) translate(gpus []placement.GPU, knownForeign bool) (foreign b
 			listed = append(listed, p.PID)
 		}
 	}
-	t.foreign = knownForeign || lookForeign(listed, t.foreign)
+	t.foreign = knownForeign || listsAnotherInit(listed) || lookForeign(listed, t.foreign)
 	if t.foreign {
 		return true
 	}
@@ -60,6 +62,21 @@ func (t *pidTable) translate(gpus []placement.GPU, knownForeign bool) (foreign b
 		}
 	}
 	return false
+}
+
+// listsAnotherInit reports whether PID 1 is listed though ours has no GPU open. That
+// number is never reused, so it is the init of a sandbox that makes all driver calls.
+func listsAnotherInit(listed []int) bool {
+	if !slices.Contains(listed, 1) || !proc.InContainer() || !proc.Usable() {
+		return false
+	}
+	ours, err := proc.ReadStat(1)
+	if err != nil {
+		return false
+	}
+	files, readable := proc.Descriptors(ours)
+	isGPU := func(d proc.Descriptor) bool { return strings.Contains(d.Target, cleanup.DevicePath) }
+	return readable && !slices.ContainsFunc(files, isGPU)
 }
 
 // lookForeign weighs the evidence in the lists. A PID that does not exist proves

@@ -213,14 +213,28 @@ func TestForeignPIDsOnACurrentDriver(t *testing.T) {
 		p.Wait().Exits(0).Says("freed .judged by the total")
 		equal(t, "peak", m.Report("r").GPUs[0].Peak, nil)
 	})
-	t.Run("others show when the job is listed", func(t *testing.T) {
-		m := machine(t, "pids host\n"+card)
+	for _, pids := range []string{"host", "sandbox"} {
+		t.Run("another "+pids+" shows when the job is listed", func(t *testing.T) {
+			m := machine(t, "pids "+pids+"\n"+card)
+			m.NeedNamespaces()
+			p := m.Start(rig.Container + job).Says("using")
+			m.Write("go", "")
+			p.Says("cannot be enforced")
+			m.Write("end", "")
+			p.Wait().Exits(0).Says("memory freed")
+			equal(t, "peak", m.Report("r").GPUs[0].Peak, nil)
+		})
+	}
+	t.Run("a sandbox's init is no neighbour", func(t *testing.T) {
+		m := machine(t, "pids sandbox\nrelease-delay 500s\n"+card)
 		m.NeedNamespaces()
-		p := m.Start(rig.Container + job).Says("using")
-		m.Write("go", "")
-		p.Says("cannot be enforced")
-		m.Write("end", "")
-		p.Wait().Exits(0).Says("memory freed")
-		equal(t, "peak", m.Report("r").GPUs[0].Peak, nil)
+		m.Run(rig.Container + "gpurun --verify-timeout 0.3 simjob alloc 9G").Exits(0).Says("unverified: GPU 0 has 9 GiB more")
+	})
+	t.Run("our own init may use a GPU", func(t *testing.T) {
+		m := machine(t, "pids container\n"+card)
+		m.NeedNamespaces()
+		m.Write("script", "simjob await begun; gpurun --max-memory 1G simjob alloc 9G hold 2>said; touch done")
+		m.Run(rig.Container + `sh -c 'sh script & exec simjob alloc 1G ready begun await done'`).Exits(0)
+		m.Run("cat said").Prints("it holds 9 GiB on GPU 0, more than --max-memory")
 	})
 }

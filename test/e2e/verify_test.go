@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -57,6 +58,9 @@ func TestSlowRelease(t *testing.T) {
 // With a timeout longer than the test's patience, passing shows that there was no wait.
 const noWait = "gpurun --verify-timeout 500 "
 
+// liveEntry is one for a live process outside the job: the test itself.
+func liveEntry() string { return fmt.Sprintf("\nprocess pid=%d memory=12G", os.Getpid()) }
+
 func TestNeighboursChangeNothing(t *testing.T) {
 	m := machine(t, card)
 	leaver := m.Start("simjob alloc 6G ready up hold")
@@ -64,13 +68,13 @@ func TestNeighboursChangeNothing(t *testing.T) {
 	p := m.Start(noWait + "simjob alloc 1G ready top await go")
 	m.PID("top")
 	leaver.Signal(syscall.SIGKILL)
-	m.Set(card + "\nprocess pid=1 memory=12G")
+	m.Set(card + liveEntry())
 	m.Write("go", "")
 	p.Wait().Exits(0).Says("memory freed")
 }
 
 func TestANeighbourThatLeavesDoesNotHideALeak(t *testing.T) {
-	m := machine(t, card+"\nprocess pid=1 memory=12G")
+	m := machine(t, card+liveEntry())
 	p := m.Start(noWait + "simjob ready top await go")
 	m.PID("top")
 	m.Set(card + " used=2G")
