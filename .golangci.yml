@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [urfave_cli_no_docs, slurm, soak, bench, recipes]
+  build-tags: [urfave_cli_no_docs, slurm, containers, soak, bench, recipes]
 
 linters:
   enable: [copyloopvar, depguard, errorlint, gocritic, intrange, misspell, nolintlint, predeclared, revive, unconvert, unparam, wastedassign]
@@ -15,7 +15,7 @@ linters:
           deny:
             - {pkg: github.com/gpurun/gpurun/internal/cli, desc: it is on floor 4}
         floor-3:
-          files: ["!$test", *top, *floor4, &floor3 "!${config-path}/internal/{launch,status,slurm,clean,doctor,jobs,detach}/**"]
+          files: ["!$test", *top, *floor4, &floor3 "!${config-path}/internal/{launch,status,slurm,clean,doctor,jobs,detach,sweep}/**"]
           deny:
             - {pkg: github.com/gpurun/gpurun/internal/launch, desc: it is on floor 3}
             - {pkg: github.com/gpurun/gpurun/internal/status, desc: it is on floor 3}
@@ -24,14 +24,19 @@ linters:
             - {pkg: github.com/gpurun/gpurun/internal/doctor, desc: it is on floor 3}
             - {pkg: github.com/gpurun/gpurun/internal/jobs, desc: it is on floor 3}
             - {pkg: github.com/gpurun/gpurun/internal/detach, desc: it is on floor 3}
+            - {pkg: github.com/gpurun/gpurun/internal/sweep, desc: it is on floor 3}
         floor-2:
-          files: ["!$test", *top, *floor4, *floor3, &floor2 "!${config-path}/{internal/monitor,internal/report,internal/usage,internal/notify,placement/machine}/**"]
+          files: ["!$test", *top, *floor4, *floor3, &floor2 "!${config-path}/{internal/queue,internal/monitor,internal/report,internal/history,internal/usage,internal/notify,internal/container,internal/machine,placement/machine}/**"]
           deny:
+            - {pkg: github.com/gpurun/gpurun/internal/queue, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/internal/monitor, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/internal/report, desc: it is on floor 2}
+            - {pkg: github.com/gpurun/gpurun/internal/history, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/internal/usage, desc: it is on floor 2}
+            - {pkg: github.com/gpurun/gpurun/internal/machine, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/placement/machine, desc: it is on floor 2}
             - {pkg: github.com/gpurun/gpurun/internal/notify, desc: it is on floor 2}
+            - {pkg: github.com/gpurun/gpurun/internal/container, desc: it is on floor 2}
         floor-1:
           files: ["!$test", *top, *floor4, *floor3, *floor2, "!${config-path}/{supervisor,cleanup,internal/ledger,internal/driver,internal/policy}/*.go"]
           deny:
@@ -40,6 +45,16 @@ linters:
             - {pkg: github.com/gpurun/gpurun/internal/ledger, desc: it is on floor 1}
             - {pkg: github.com/gpurun/gpurun/internal/driver, desc: it is on floor 1}
             - {pkg: github.com/gpurun/gpurun/internal/policy, desc: it is on floor 1}
+        ledger:
+          files: ["${config-path}/internal/ledger/**"]
+          deny:
+            - {pkg: github.com/gpurun/gpurun/internal/policy, desc: the ledger only stores}
+            - {pkg: github.com/gpurun/gpurun/internal/driver, desc: the ledger only stores}
+        cli:
+          files: ["${config-path}/internal/cli/**"]
+          deny:
+            - {pkg: github.com/gpurun/gpurun/internal/ledger, desc: the command line only turns words into a spec}
+            - {pkg: github.com/gpurun/gpurun/internal/driver, desc: the command line only turns words into a spec}
         nvml:
           files: ["!${config-path}/internal/driver/**"]
           deny:

@@ -20,7 +20,7 @@ SOAK_SEED ?= 1
 # Where test-recipes installs the programs that it runs.
 RECIPE_TOOLS ?= bin/recipes
 
-.PHONY: build sim demo test cover test-slurm test-recipes soak bench lint clean
+.PHONY: build sim demo test cover test-slurm test-containers test-recipes soak bench lint clean
 
 build:
 	@go build -trimpath -tags $(TAGS) -ldflags '$(LINK)' -o $(OUT) ./cmd/gpurun
@@ -31,17 +31,22 @@ sim:
 demo: build sim
 	@bash testdata/demo.sh
 
-# The tests mostly wait on processes, so many run at once.
+# The tests mostly wait on processes, so two run on each core. More would starve the product's own timers.
+PARALLEL ?= $(shell cores=$$(nproc); echo $$((cores < 4 ? 2 * cores : 8)))
+
 test:
-	$(GO_TEST) -race -tags $(TAGS) -parallel 8 ./...
+	$(GO_TEST) -race -tags $(TAGS) -parallel $(PARALLEL) ./...
 
 # bin/cover.out is for `go tool cover -html`.
 cover:
 	@mkdir -p bin
-	go run ./test/cover bin/cover.out $(GO_TEST) -vet=off -tags $(TAGS) -parallel 8 ./...
+	go run ./test/cover bin/cover.out $(GO_TEST) -vet=off -tags $(TAGS) -parallel $(PARALLEL) ./...
 
 test-slurm:
 	$(GO_TEST) -tags $(TAGS),slurm -parallel 4 ./test/slurm
+
+test-containers:
+	$(GO_TEST) -tags $(TAGS),containers -parallel 3 ./test/containers
 
 test-recipes:
 	cmp -s test/recipes/environment.yml $(RECIPE_TOOLS)/environment.yml || \
@@ -53,10 +58,10 @@ soak:
 	$(GO_TEST) -tags $(TAGS),soak -v -timeout 2h ./test/soak -jobs $(SOAK_JOBS) -seed $(SOAK_SEED)
 
 bench:
-	$(GO_TEST) -tags $(TAGS),bench -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./test/bench
+	$(GO_TEST) -tags $(TAGS),bench,containers,slurm -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./test/bench ./test/containers ./test/slurm
 
 lint:
-	go vet -tags $(TAGS),slurm,soak,bench,recipes ./...
+	go vet -tags $(TAGS),slurm,containers,soak,bench,recipes ./...
 	golangci-lint run
 	@# The linter never sees `import "C"`, which cgo has rewritten by then.
 	@! go list -f '{{if .CgoFiles}}{{.ImportPath}}: C belongs in internal/sys{{end}}' ./... | grep -v /internal/sys/

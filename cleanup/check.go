@@ -1,30 +1,29 @@
-// Package cleanup finds out who holds GPU memory, ends processes that are
-// proven to be unwanted, and verifies that their memory came back.
-//
-// It takes snapshots as values and looks processes up in /proc. A PID from the
-// driver is never a reason to signal: it may be dead, reused, or from another
-// namespace.
+// Package cleanup verifies that a job's GPU memory came back. It takes snapshots as
+// values and looks processes up in /proc, and signals nothing.
 package cleanup
 
 import (
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/placement"
 	"github.com/gpurun/gpurun/supervisor/process"
 )
 
-// ProcessID names one process for good.
-type ProcessID = process.ID
+// DevicePath is part of the path of every NVIDIA device file.
+const DevicePath = holding.DevicePath
 
 // A Check describes a job that has ended.
 type Check struct {
+	// Job is its ID, if it has one.
+	Job string
 	// Before is the machine without the job.
 	Before placement.Snapshot
 	// GPUs are the UUIDs that the job was given or was seen on. Their memory is
 	// compared; the rest are only searched for the job's processes.
 	GPUs []string
 	// Processes were the job's. One that is known to be gone needs no start time.
-	Processes []ProcessID
+	Processes []process.ID
 	// Survivors are those of them that would not die.
-	Survivors []ProcessID
+	Survivors []process.ID
 	// Neighbours are PIDs that the driver listed meanwhile, and not the job's.
 	Neighbours []int
 
@@ -43,7 +42,7 @@ type Check struct {
 	// KeeperLost means that Processes may lack some orphans of the job.
 	KeeperLost bool
 	// Unproven are processes left alive for lack of proof that they are the job's.
-	Unproven []ProcessID
+	Unproven []process.ID
 	// Delegated means that the command hands work to a daemon, so that anyone's
 	// process that came to Given may be doing it.
 	Delegated bool

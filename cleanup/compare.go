@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
@@ -32,7 +33,7 @@ func (c Check) compare(now placement.Snapshot, uuid string) comparison {
 		g = before
 		g.Fault = placement.Lost
 	}
-	before, g = withSiblings(c.Before, before), withSiblings(now, g)
+	before, g = holding.WithSiblings(c.Before, before), holding.WithSiblings(now, g)
 
 	var result comparison
 	switch {
@@ -50,7 +51,7 @@ func (c Check) compare(now placement.Snapshot, uuid string) comparison {
 	result.lowest = result.atLaunch
 	during, sampled := c.During.Find(uuid)
 	if sampled && g.Listed && before.Listed && during.Used != placement.Unknown {
-		result.lowest = min(result.atLaunch, max(0, unlisted(withSiblings(c.During, during))))
+		result.lowest = min(result.atLaunch, max(0, unlisted(holding.WithSiblings(c.During, during))))
 	}
 	return result
 }
@@ -108,9 +109,9 @@ func (c comparison) numa() bool { return c.before.NUMA || c.now.NUMA }
 
 func (c comparison) tolerance() int64 {
 	if c.byTotal {
-		return baseTolerance
+		return holding.BaseTolerance
 	}
-	return tolerance(c.now)
+	return holding.Tolerance(c.now)
 }
 
 func (c comparison) judge(v *Verdict) {

@@ -6,8 +6,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
+	"github.com/gpurun/gpurun/supervisor/process"
 )
 
 // addDoubts adds to a verdict what may be the job's though it is not proven.
@@ -45,28 +47,28 @@ func (c Check) addDoubts(v Verdict) Verdict {
 // possibleOrphans lists the holders that only a lost keeper may have known. On
 // the job's GPUs that is any newcomer, since the PID may be in use again. On the
 // others it is the dead.
-func (c Check) possibleOrphans(now placement.Snapshot) []Holder {
+func (c Check) possibleOrphans(now placement.Snapshot) []holding.Holder {
 	if !c.KeeperLost {
 		return nil
 	}
-	anywhere := Listed(c.newcomers(now, placement.UUIDs(now.GPUs)))
-	dead := slices.DeleteFunc(anywhere, func(h Holder) bool { return h.State != Dead })
-	return append(Listed(c.newcomers(now, c.GPUs)), dead...)
+	anywhere := holding.Listed(c.newcomers(now, placement.UUIDs(now.GPUs)))
+	dead := slices.DeleteFunc(anywhere, func(h holding.Holder) bool { return h.State != holding.Dead })
+	return append(holding.Listed(c.newcomers(now, c.GPUs)), dead...)
 }
 
 // outsiders lists the processes that came to the job's GPUs from outside it and
 // may do its work: any at all if it called on a daemon, and else the user's own.
-func (c Check) outsiders(now placement.Snapshot) []Holder {
+func (c Check) outsiders(now placement.Snapshot) []holding.Holder {
 	newcomers := c.newcomers(now, c.Given)
-	holders := Listed(newcomers)
+	holders := holding.Listed(newcomers)
 	if !c.Delegated {
-		holders = slices.DeleteFunc(holders, func(h Holder) bool { return h.User != os.Geteuid() || !h.ID.Alive() })
+		holders = slices.DeleteFunc(holders, func(h holding.Holder) bool { return h.User != os.Geteuid() || !h.ID.Alive() })
 	}
 	if len(holders) == 0 || c.Claimed == nil {
 		return holders
 	}
 	claimed := c.Claimed(newcomers)
-	return slices.DeleteFunc(holders, func(h Holder) bool { return slices.Contains(claimed, h.ID.PID) })
+	return slices.DeleteFunc(holders, func(h holding.Holder) bool { return slices.Contains(claimed, h.ID.PID) })
 }
 
 // newcomers returns some GPUs, with only the processes that came after the launch.
@@ -80,7 +82,7 @@ func (c Check) newcomers(now placement.Snapshot, uuids []string) (s placement.Sn
 	return s
 }
 
-func listProcesses(ids []ProcessID) string {
+func listProcesses(ids []process.ID) string {
 	names := make([]string, len(ids))
 	for i, id := range ids {
 		names[i] = strconv.Itoa(id.PID)

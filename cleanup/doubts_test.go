@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/placement"
+	"github.com/gpurun/gpurun/supervisor/process"
 )
 
 // twoGPUs has 1 GiB charged to a PID on each of GPU-a and GPU-b, or nothing for 0.
@@ -39,8 +40,8 @@ func TestDoubts(t *testing.T) {
 	}{
 		"no doubts":                     {Check{}, twoGPUs(self.PID, dead), Freed, ""},
 		"outrun":                        {Check{Outrun: true}, twoGPUs(0, 0), Unverified, "coming and going"},
-		"outrun and held":               {Check{Outrun: true, Processes: []ProcessID{self.ID}}, twoGPUs(self.PID, 0), Held, "still holds"},
-		"unproven":                      {Check{Unproven: []ProcessID{self.ID}}, twoGPUs(0, 0), Unverified, fmt.Sprintf("job's: %s (%d)", self.Name, self.PID)},
+		"outrun and held":               {Check{Outrun: true, Processes: []process.ID{self.ID}}, twoGPUs(self.PID, 0), Held, "still holds"},
+		"unproven":                      {Check{Unproven: []process.ID{self.ID}}, twoGPUs(0, 0), Unverified, fmt.Sprintf("job's: %s (%d)", self.Name, self.PID)},
 		"no keeper, nothing new":        {Check{KeeperLost: true}, twoGPUs(0, 0), Freed, ""},
 		"no keeper, a newcomer":         {Check{KeeperLost: true}, twoGPUs(self.PID, 0), Unverified, "keeper's record"},
 		"no keeper, alive elsewhere":    {Check{KeeperLost: true}, twoGPUs(0, self.PID), Freed, ""},

@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"testing"
 
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/placement"
 )
@@ -83,7 +84,7 @@ func TestHoldersLeavesGOMAXPROCSAlone(t *testing.T) {
 	go func() {
 		defer close(done)
 		// Memory without an owner has every process examined.
-		Holders(oneGPU(8, nil), nil)
+		holding.Holders(oneGPU(8, nil), nil)
 	}()
 	for running := true; running; runtime.Gosched() {
 		select {

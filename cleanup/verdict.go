@@ -7,6 +7,7 @@ import (
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
+	"github.com/gpurun/gpurun/supervisor/process"
 )
 
 // An Outcome is what became of a job's memory.
@@ -116,7 +117,7 @@ func (c Check) stateOf(g placement.GPU, p placement.Process) (state string, ours
 }
 
 func (c Check) hadPID(pid int) bool {
-	return slices.ContainsFunc(c.Processes, func(id ProcessID) bool { return id.PID == pid })
+	return slices.ContainsFunc(c.Processes, func(id process.ID) bool { return id.PID == pid })
 }
 
 func (c Check) listedBefore(g placement.GPU, p placement.Process) bool {

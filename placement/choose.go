@@ -1,6 +1,10 @@
 package placement
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gpurun/gpurun/internal/lists"
+)
 
 // A Choice is the answer to a request.
 type Choice struct {
@@ -27,8 +31,8 @@ type Refusal struct {
 	// Never means that waiting for other jobs to end is no remedy.
 	Never  bool
 	Reason string
-	// OverShare means that [Waiter.MaxGPUs] is the cause.
-	OverShare bool
+	// OverQuota means that [Waiter.MaxGPUs] is the cause.
+	OverQuota bool
 }
 
 func (r *Refusal) Error() string { return r.Reason }
@@ -42,6 +46,7 @@ func (r *Refusal) Error() string { return r.Reason }
 // possible, and near ties among them go to the best connected.
 func Choose(s Snapshot, claims []Claim, r Request) (Choice, error) {
 	loads := newClaimTree(claims, r.Within).loads(s)
+	r = r.avoiding(loads)
 	offered := r.offered(loads)
 	choice := r.choose(offered, r.fitting(offered), s.Links)
 	if len(choice.GPUs) == 0 {
@@ -87,12 +92,12 @@ func (r Request) offered(loads []*load) []*load {
 
 // fitting returns the GPUs that the request could have now.
 func (r Request) fitting(offered []*load) []*load {
-	return onePerMemory(filter(offered, func(l *load) bool { return r.obstacle(*l) == none }))
+	return onePerMemory(lists.Filter(offered, func(l *load) bool { return r.obstacle(*l) == none }))
 }
 
 // possible reports whether enough GPUs would fit if they were empty.
 func (r Request) possible(offered []*load) bool {
-	suitable := filter(offered, func(l *load) bool { return !r.obstacle(*l).lasting() })
+	suitable := lists.Filter(offered, func(l *load) bool { return !r.obstacle(*l).lasting() })
 	return len(onePerMemory(suitable)) >= r.count()
 }
 
@@ -129,6 +134,20 @@ func (r Request) grant(offered, picked []*load) Choice {
 	return choice
 }
 
-func filter[T any](list []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(list), func(item T) bool { return !keep(item) })
+// avoiding returns the request with those of Avoid that it can do without, taken in order.
+func (r Request) avoiding(loads []*load) Request {
+	if len(r.Avoid) == 0 {
+		return r
+	}
+	wished, left := r.Avoid, r.offered(loads)
+	r.Avoid = nil
+	for _, uuid := range wished {
+		others := lists.Filter(left, func(l *load) bool { return l.gpu.UUID != uuid })
+		if r.possible(others) {
+			r.Avoid, left = append(r.Avoid, uuid), others
+		}
+	}
+	return r
 }
+
+func (r Request) avoids(l load) bool { return slices.Contains(r.Avoid, l.gpu.UUID) }

@@ -3,6 +3,8 @@ package placement
 import (
 	"slices"
 	"time"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // A Claim is a running job's hold on its GPUs.
@@ -31,8 +33,7 @@ type Claim struct {
 	Since time.Time
 	// EndsBy is when it is sure to have released its GPUs, if that is known.
 	EndsBy time.Time
-	// Preemptible marks a borrower, which yields to ordinary jobs.
-	Preemptible bool
+	Loan
 	// IdleSince is set for a job that has done no work for so long that it may be
 	// ended for a waiter.
 	IdleSince time.Time
@@ -44,16 +45,23 @@ type Claim struct {
 type Share struct {
 	UUID     string
 	Reserved int64 // bytes; 0 if the job declared no size
+	// Estimate is memory that should go with the job, though none of its PIDs has it.
+	Estimate int64
+}
+
+// A Loan is the terms of a borrower. It is zero for an ordinary job.
+type Loan struct {
+	// Preemptible marks a borrower, which yields to ordinary jobs.
+	Preemptible bool `json:"borrower,omitempty"`
+	// Restarts is how often it has yielded, and Borrowed how long it had run by then.
+	Restarts int           `json:"restarts,omitempty"`
+	Borrowed time.Duration `json:"borrowed_ns,omitempty"`
 }
 
 // share returns the claim's part on the GPUs with these UUIDs, which have one
 // memory between them.
 func (c Claim) share(uuids ...string) (Share, bool) {
-	i := slices.IndexFunc(c.Shares, func(s Share) bool { return slices.Contains(uuids, s.UUID) })
-	if i < 0 {
-		return Share{}, false
-	}
-	return c.Shares[i], true
+	return lists.Find(c.Shares, func(s Share) bool { return slices.Contains(uuids, s.UUID) })
 }
 
 func (c Claim) owns(p Process) bool { return slices.Contains(c.PIDs, p.PID) }

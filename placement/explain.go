@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
@@ -24,6 +25,8 @@ func (r Request) why(l load) string {
 		return "does not list its processes, so it is never known to be idle"
 	case parentShares:
 		return "is not the enclosing job's alone; give that one --exclusive too"
+	case failing:
+		return "is failing"
 	case heldExclusively:
 		return "is held exclusively by another job"
 	case singleProcess:
@@ -79,6 +82,9 @@ func (r Request) explain(l load, picked []*load) string {
 	if l.starting > 0 {
 		reason += ", shared with " + text.Count(l.starting, "starting job", "starting jobs")
 	}
+	if l.gpu.Marked > 0 {
+		reason += ", " + text.Bytes(l.gpu.Marked) + " of it just chosen with no command"
+	}
 	if l.gpu.Utilization != Unknown {
 		reason += fmt.Sprintf(", %d%% busy", l.gpu.Utilization)
 	}
@@ -95,7 +101,7 @@ func (r Request) explain(l load, picked []*load) string {
 	switch {
 	case len(picked) > 1 && l.gpu.Name != rival.gpu.Name:
 		return reason + ": another model than those chosen"
-	case rival.score()-l.score() >= l.tieMargin():
+	case rival.score()-l.score() >= l.tieMargin(), l.gpu.Marked > rival.gpu.Marked:
 		return reason + ": less than GPU " + rival.gpu.Label()
 	case l.utilization() > rival.utilization():
 		return reason + ": a near tie, and busier than GPU " + rival.gpu.Label()
@@ -147,7 +153,7 @@ func (r Request) whyNotNow(offered []*load) string {
 		parts = append(parts, fmt.Sprintf("no GPU has %s free", r.Need))
 	}
 
-	full := filter(offered, func(l *load) bool { return r.obstacle(*l) == tooFull })
+	full := lists.Filter(offered, func(l *load) bool { return r.obstacle(*l) == tooFull })
 	if len(full) > 0 && fits == 0 {
 		freest := slices.MaxFunc(full, func(a, b *load) int { return cmp.Compare(a.available, b.available) })
 		parts = append(parts, fmt.Sprintf("the freest is GPU %s with %s%s", freest.gpu.Label(), text.Bytes(freest.available), freest.reservedNote()))

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // A fairQueue gives out the waiters in the order of their turns.
@@ -20,7 +22,7 @@ type userQueue struct {
 	waiters []*queued
 	// answered is how many of them have had their turn.
 	answered int
-	// first is the first that is awake, within the share and not about to start, or nil.
+	// first is the first that is awake, within the quota and not about to start, or nil.
 	first *queued
 	// holds counts the user's GPUs, and those that the answered waiters want.
 	holds int
@@ -30,10 +32,8 @@ type userQueue struct {
 type queued struct {
 	Waiter
 	// place is the arrival that its turn goes by: its own, unless a waiter was promoted.
-	place   time.Time
-	holding *holding
-	// legacyShare is the MaxGPUs of a Legacy waiter.
-	legacyShare *int
+	place    time.Time
+	userGPUs *userGPUs
 
 	answered, starts, overdue bool
 	turn                      Turn
@@ -43,15 +43,15 @@ func newFairQueue(claims []Claim, waiters []*queued, maxPasses int) *fairQueue {
 	slices.SortFunc(waiters, byArrival)
 	q := &fairQueue{size: len(waiters), maxPasses: maxPasses}
 	byUser := map[int]*userQueue{}
-	holdings := map[int]*holding{}
+	byOwner := map[int]*userGPUs{}
 	for _, w := range waiters {
-		if holdings[w.User] == nil {
-			holdings[w.User] = newHolding(claims, w.User)
+		if byOwner[w.User] == nil {
+			byOwner[w.User] = newUserGPUs(claims, w.User)
 		}
-		w.holding, w.place = holdings[w.User], w.Since
+		w.userGPUs, w.place = byOwner[w.User], w.Since
 		user := byUser[w.User]
 		if user == nil || w.Last {
-			user = &userQueue{holds: len(w.holding.gpus)}
+			user = &userQueue{holds: len(w.userGPUs.gpus)}
 			q.users = append(q.users, user)
 		}
 		if !w.Last {
@@ -60,7 +60,7 @@ func newFairQueue(claims []Claim, waiters []*queued, maxPasses int) *fairQueue {
 		user.waiters = append(user.waiters, w)
 	}
 	for _, w := range waiters {
-		w.holding.promise(w.Promised)
+		w.userGPUs.owe(w.Owed)
 	}
 	for _, user := range q.users {
 		user.promote()
@@ -78,10 +78,10 @@ func (u *userQueue) promote() {
 	if !slices.ContainsFunc(u.waiters, movesUp) {
 		return
 	}
-	awake := filter(u.waiters, func(w *queued) bool { return !w.Asleep })
+	awake := lists.Filter(u.waiters, func(w *queued) bool { return !w.Held })
 	slices.SortStableFunc(awake, func(a, b *queued) int { return b.Promoted.Compare(a.Promoted) })
 	for i, w := range u.waiters {
-		if !w.Asleep {
+		if !w.Held {
 			awake[0].place = w.Since
 			u.waiters[i], awake = awake[0], awake[1:]
 		}
@@ -90,27 +90,27 @@ func (u *userQueue) promote() {
 }
 
 // owed reports whether jobs have been asked to leave for the waiter.
-func (w *queued) owed() bool { return len(w.Promised) > 0 }
+func (w *queued) owed() bool { return len(w.Owed) > 0 }
 
 func (q *fairQueue) findFirst(user *userQueue) {
 	user.first = nil
-	i := slices.IndexFunc(user.waiters, func(w *queued) bool { return !w.Asleep && !w.starts && !w.cramped() })
+	i := slices.IndexFunc(user.waiters, func(w *queued) bool { return !w.Held && !w.starts && !w.exceedsQuota() })
 	if i >= 0 {
 		user.first = user.waiters[i]
 		user.first.overdue = q.isOverdue(user.first)
 	}
 }
 
-// outgrow notes a waiter that is over its user's share. Only that user's jobs pass it.
-func (q *fairQueue) outgrow(w *queued) {
-	if w.holding.outgrown == nil && !w.Last {
-		w.holding.outgrown = w
+// noteOversized notes a waiter that is over its user's quota. Only that user's jobs pass it.
+func (q *fairQueue) noteOversized(w *queued) {
+	if w.userGPUs.oversized == nil && !w.Last {
+		w.userGPUs.oversized = w
 		w.overdue = q.isOverdue(w)
 	}
 }
 
 func (q *fairQueue) isOverdue(w *queued) bool {
-	return w.Passed >= q.maxPasses && !w.Legacy && !w.Last
+	return w.Passed >= q.maxPasses && !w.Last
 }
 
 // next returns the waiter whose turn it is. There must be one.
@@ -128,7 +128,7 @@ func (q *fairQueue) next() *queued {
 	w.answered = true
 	best.answered++
 	// Counting those that must wait on too makes users alternate down the queue.
-	if !w.Asleep {
+	if !w.Held {
 		best.holds += w.Request.count()
 	}
 	return w
@@ -147,15 +147,15 @@ func (q *fairQueue) start(w *queued) (passed []*queued) {
 			first.overdue = q.isOverdue(first)
 			passed = append(passed, first)
 		}
-		if user.first != nil && user.first.cramped() { // w has used up the share
+		if user.first != nil && user.first.exceedsQuota() { // w has used up the quota
 			q.findFirst(user)
 		}
 	}
-	outgrown := w.holding.outgrown
-	if outgrown != nil && !w.Last && !slices.Contains(passed, outgrown) {
-		outgrown.Passed++
-		outgrown.overdue = q.isOverdue(outgrown)
-		passed = append(passed, outgrown)
+	oversized := w.userGPUs.oversized
+	if oversized != nil && !w.Last && !slices.Contains(passed, oversized) {
+		oversized.Passed++
+		oversized.overdue = q.isOverdue(oversized)
+		passed = append(passed, oversized)
 	}
 	return passed
 }

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // An Outlook is what a waiter can expect.
@@ -18,8 +20,8 @@ type Outlook struct {
 	StartsBy time.Time
 }
 
-// Forecast returns an outlook for each waiter, in the order of [Schedule]. That of an
-// Asleep waiter is empty.
+// Forecast returns an outlook for each waiter, in the order of [Schedule]. That of a
+// Held waiter is empty.
 func Forecast(s Snapshot, claims []Claim, waiters []Waiter, now time.Time) []Outlook {
 	if len(waiters) == 0 {
 		return nil
@@ -29,7 +31,7 @@ func Forecast(s Snapshot, claims []Claim, waiters []Waiter, now time.Time) []Out
 	for i, w := range f.queue {
 		outlooks[i].ID = w.ID
 		switch {
-		case w.Asleep:
+		case w.Held:
 		case w.turn.Err == nil:
 			outlooks[i].StartsBy = now
 		default:
@@ -46,18 +48,18 @@ func Forecast(s Snapshot, claims []Claim, waiters []Waiter, now time.Time) []Out
 type forecast struct {
 	now    time.Time
 	claims []Claim
-	// owned are the claims that count against a share.
+	// owned are the claims that count against a quota.
 	owned []Claim
 	// gpus and loads have one element for each memory.
 	gpus  []*futureGPU
 	loads []*load
-	queue []*prospect
+	queue []*contender
 	// overdueAfter is how many passes make a waiter overdue.
 	overdueAfter int
 }
 
-// A prospect is a waiter that has had its turn.
-type prospect struct {
+// A contender is a waiter that has had its turn.
+type contender struct {
 	*queued
 	number int // in the order of turns
 	passed int // before this schedule
@@ -74,13 +76,11 @@ func newForecast(s Snapshot, claims []Claim, waiters []Waiter, now time.Time) *f
 	all := tree.loads(s)
 	f := &forecast{now: now, claims: claims, loads: onePerMemory(all), overdueAfter: len(s.GPUs)}
 	f.owned, _ = splitBorrowed(claims)
-	tenants := tenantsOf(tree)
-	for _, t := range tenants {
-		t.gone = false // only its EndsBy says when
+	families := familiesOf(tree)
+	for _, job := range families {
+		job.gone = false // only its EndsBy says when
 	}
-	for _, l := range f.loads {
-		f.gpus = append(f.gpus, newFutureGPU(s, tree, l, tenants))
-	}
+	f.gpus = lists.Map(f.loads, func(l *load) *futureGPU { return newFutureGPU(s, tree, l, families) })
 
 	passed := make(map[string]int, len(waiters))
 	for _, w := range waiters {
@@ -88,10 +88,10 @@ func newForecast(s Snapshot, claims []Claim, waiters []Waiter, now time.Time) *f
 	}
 	hasLeader := map[int]bool{}
 	for i, w := range newRound(s, claims, waiters, "").run() {
-		p := &prospect{queued: w, number: i, passed: passed[w.ID], leads: !hasLeader[w.User]}
-		p.hopeful, p.fits = f.chances(w.Request, all)
-		hasLeader[w.User] = hasLeader[w.User] || !w.Asleep
-		f.queue = append(f.queue, p)
+		c := &contender{queued: w, number: i, passed: passed[w.ID], leads: !hasLeader[w.User]}
+		c.hopeful, c.fits = f.chances(w.Request, all)
+		hasLeader[w.User] = hasLeader[w.User] || !w.Held
+		f.queue = append(f.queue, c)
 	}
 	return f
 }
@@ -111,7 +111,7 @@ func (f *forecast) indexOf(g GPU) int {
 	return slices.IndexFunc(f.loads, func(l *load) bool { return l.gpu.SharesMemory(g) })
 }
 
-func (f *forecast) blockedBy(w *prospect) []string {
+func (f *forecast) blockedBy(w *contender) []string {
 	if len(w.turn.Yield) > 0 {
 		return w.turn.Yield
 	}
@@ -121,7 +121,7 @@ func (f *forecast) blockedBy(w *prospect) []string {
 			ids = append(ids, id)
 		}
 	}
-	if w.overShare() {
+	if w.overQuota() {
 		for _, c := range f.owned {
 			if c.User == w.User && c.Within == w.Request.Within {
 				add(c.ID)
@@ -138,8 +138,8 @@ func (f *forecast) blockedBy(w *prospect) []string {
 		if w.fits[i] || w.Request.obstacle(*f.loads[i]).lasting() || !w.mayUse(g) {
 			continue
 		}
-		for _, s := range g.stays {
-			add(s.ID)
+		for _, o := range g.occupants {
+			add(o.ID)
 		}
 	}
 	for _, earlier := range f.queue[:w.number] {
@@ -150,12 +150,12 @@ func (f *forecast) blockedBy(w *prospect) []string {
 	return ids
 }
 
-func (w *prospect) overShare() bool {
+func (w *contender) overQuota() bool {
 	refusal, refused := errors.AsType[*Refusal](w.turn.Err)
-	return refused && refusal.OverShare
+	return refused && refusal.OverQuota
 }
 
-func (w *prospect) mayUse(g *futureGPU) bool {
+func (w *contender) mayUse(g *futureGPU) bool {
 	among := w.Request.Among
 	isAmong := func(g GPU) bool { return slices.Contains(among, g.UUID) }
 	return among == nil || isAmong(g.pooled) || slices.ContainsFunc(g.twins.GPUs, isAmong)
@@ -163,7 +163,7 @@ func (w *prospect) mayUse(g *futureGPU) bool {
 
 // takesFrom reports whether an earlier waiter starts on, or holds back, a GPU that w
 // fits.
-func (f *forecast) takesFrom(earlier, w *prospect) bool {
+func (f *forecast) takesFrom(earlier, w *contender) bool {
 	if len(earlier.turn.HeldBack) == 0 && len(earlier.turn.Choice.GPUs) == 0 {
 		return false
 	}

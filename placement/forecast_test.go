@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 func at(tick int) time.Time { return time.Unix(int64(tick), 0) }
@@ -41,7 +43,7 @@ func TestAWaiterStartsByItsTimeHoweverEarlyOthersEnd(t *testing.T) {
 			l.waiters = append(l.waiters, w)
 		}
 		if tight := rapid.IntRange(0, 2).Draw(t, "tight share"); tight > 0 {
-			l.waiters = filter(l.waiters, func(w Waiter) bool { return w.User != 0 || w.Request.Count <= tight })
+			l.waiters = lists.Filter(l.waiters, func(w Waiter) bool { return w.User != 0 || w.Request.Count <= tight })
 			for i, w := range l.waiters {
 				if w.User == 0 {
 					l.waiters[i].MaxGPUs = &tight

@@ -10,63 +10,63 @@ import (
 // is what an ordinary job could get.
 func (s Snapshot) AvailableAfterYield(g GPU, claims []Claim) int64 {
 	tree := newClaimTree(claims, "")
-	c := newFutureGPU(s, tree, tree.load(s, g), tenantsOf(tree))
-	return c.without(isBorrower).available
+	later := newFutureGPU(s, tree, tree.load(s, g), familiesOf(tree))
+	return later.without(isBorrower).available
 }
 
-// A tenant is a job with all that it has launched, which would leave together.
-type tenant struct {
+// A family is a job with all that it has launched, which would leave together.
+type family struct {
 	Claim
 	borrows, idle bool
-	// rank is its place in the order in which tenants are asked to leave.
+	// rank is its place in the order in which families are asked to leave.
 	rank int
 	// gone means that it is leaving, or has been chosen to.
 	gone bool
 }
 
-// tenantsOf ranks borrowers by the most recent start, and others by the longest
+// familiesOf ranks borrowers by the most recent start, and others by the longest
 // idleness.
-func tenantsOf(tree claimTree) []*tenant {
+func familiesOf(tree claimTree) []*family {
 	// A job inside a borrower is as good as a borrower, and so displaces nobody.
 	mayDisplace := !slices.ContainsFunc(tree.ancestors, isPreemptible)
-	tenants := make([]*tenant, len(tree.others))
+	families := make([]*family, len(tree.others))
 	for i, c := range tree.others {
-		t := &tenant{Claim: c}
+		job := &family{Claim: c}
 		if mayDisplace && c.ID != "" && !c.Abandoned {
-			t.gone = c.Leaving
-			t.borrows = c.Preemptible
-			t.idle = !c.Preemptible && !c.IdleSince.IsZero()
+			job.gone = c.Leaving
+			job.borrows = c.Preemptible
+			job.idle = !c.Preemptible && !c.IdleSince.IsZero()
 		}
-		tenants[i] = t
+		families[i] = job
 	}
-	slices.SortFunc(tenants, func(a, b *tenant) int {
+	slices.SortFunc(families, func(a, b *family) int {
 		byIdleness := 0
 		if a.idle && b.idle {
 			byIdleness = a.IdleSince.Compare(b.IdleSince)
 		}
 		return cmp.Or(trueFirst(a.idle, b.idle), byIdleness, b.Since.Compare(a.Since), cmp.Compare(a.ID, b.ID))
 	})
-	for i, t := range tenants {
-		t.rank = i
+	for i, job := range families {
+		job.rank = i
 	}
-	return tenants
+	return families
 }
 
-// A stay is a tenant's part on one GPU.
-type stay struct {
-	*tenant
+// An occupant is a family's part on one GPU.
+type occupant struct {
+	*family
 	tally tally
 }
 
 // worth is how much its leaving does for a job that needs memory.
-func (s stay) worth() int64 {
-	if s.tally.exclusive {
+func (o occupant) worth() int64 {
+	if o.tally.exclusive {
 		return math.MaxInt64
 	}
-	return s.tally.taken + s.tally.pending + s.tally.unseen
+	return o.tally.taken + o.tally.pending + o.tally.unseen
 }
 
-// An arrival is a waiter's part on a GPU that it has been given or promised.
+// An arrival is a waiter's part on a GPU that it has been given or owed.
 type arrival struct {
 	request Request
 	share   Share
@@ -77,82 +77,62 @@ type futureGPU struct {
 	pooled GPU
 	// twins has the other compute instances of its memory, without their processes,
 	// which are in pooled.
-	twins    Snapshot
-	tree     claimTree
-	stays    []stay // by rank
-	arrivals []arrival
-	heldBack bool
+	twins     Snapshot
+	tree      claimTree
+	occupants []occupant // by rank
+	arrivals  []arrival
+	heldBack  bool
 
 	// vacated is its load without borrowers, and bare without idle jobs either. Most
 	// waiters are answered from these.
 	vacated, bare *load
 }
 
-func newFutureGPU(s Snapshot, tree claimTree, now *load, tenants []*tenant) *futureGPU {
+func newFutureGPU(s Snapshot, tree claimTree, now *load, families []*family) *futureGPU {
 	pooled, uuids := s.pooled(now.gpu)
-	f := &futureGPU{pooled: pooled, tree: tree, twins: Snapshot{ManyInstances: s.ManyInstances}}
+	g := &futureGPU{pooled: pooled, tree: tree, twins: Snapshot{ManyInstances: s.ManyInstances}}
 	for _, uuid := range uuids[1:] {
 		twin, _ := s.Find(uuid)
 		twin.Processes = nil
-		f.twins.GPUs = append(f.twins.GPUs, twin)
+		g.twins.GPUs = append(g.twins.GPUs, twin)
 	}
-	for _, t := range tenants {
-		sum := tree.tally(t.Claim, pooled, uuids)
+	for _, job := range families {
+		sum := tree.tally(job.Claim, pooled, uuids)
 		hasProcess := slices.ContainsFunc(pooled.Processes, sum.owns)
 		if sum.jobs > 0 || hasProcess {
-			f.stays = append(f.stays, stay{tenant: t, tally: sum})
+			g.occupants = append(g.occupants, occupant{family: job, tally: sum})
 		}
 	}
-	return f
+	return g
 }
 
 func (t tally) owns(p Process) bool { return slices.Contains(t.pids, p.PID) }
 
-func (f *futureGPU) refresh() {
-	f.vacated = f.without(isBorrower)
-	f.bare = f.without(makesWay)
+func (g *futureGPU) refresh() {
+	g.vacated = g.without(isBorrower)
+	g.bare = g.without(makesWay)
 }
 
-// without returns the load once the tenants that are gone, and those that match,
+// without returns the load once the families that are gone, and those that match,
 // have left, and the arrivals have come.
-func (f *futureGPU) without(leaves func(*tenant) bool) *load {
-	tree := f.tree
+func (g *futureGPU) without(leaves func(*family) bool) *load {
+	tree := g.tree
 	tree.others = nil
 	var leaving, staying tally
-	for _, s := range f.stays {
-		if s.gone || leaves(s.tenant) {
-			leaving.add(s.tally)
+	for _, o := range g.occupants {
+		if o.gone || leaves(o.family) {
+			leaving.add(o.tally)
 		} else {
-			staying.add(s.tally)
-			tree.others = append(tree.others, s.Claim)
+			staying.add(o.tally)
+			tree.others = append(tree.others, o.Claim)
 		}
 	}
-	l := tree.load(f.twins, tree.release(f.pooled, leaving, staying))
-	for _, a := range f.arrivals {
+	l := tree.load(g.twins, tree.release(g.pooled, leaving, staying))
+	for _, a := range g.arrivals {
 		l.admit(a.request, a.share)
 	}
-	l.heldBack = f.heldBack
+	l.heldBack = g.heldBack
 	return l
-}
-
-// release returns g as it should be once some jobs have left.
-func (t claimTree) release(g GPU, leaving, staying tally) GPU {
-	if g.Free == Unknown {
-		return g
-	}
-	// What a job that cannot be watched holds is at most what the others may not.
-	unexplained := g.Used - leaving.taken - staying.taken - staying.unseen
-	freed := leaving.taken + max(0, min(leaving.unseen, unexplained))
-	freed = min(freed, g.Used)
-	g.Used -= freed
-	g.Free += freed
-	g.Processes = filter(g.Processes, func(p Process) bool {
-		mayBeUnseen := leaving.unseen > 0 && t.competes(p) && !staying.owns(p)
-		return !leaving.owns(p) && !mayBeUnseen
-	})
-	// Running jobs have a little unlisted memory, which goes with them.
-	g.Overhead *= int64(1 + leaving.jobs)
-	return g
 }
 
 // A future is the machine's GPUs, by UUID, once the jobs that make way have gone. It
@@ -160,10 +140,10 @@ func (t claimTree) release(g GPU, leaving, staying tally) GPU {
 type future map[string]*futureGPU
 
 func newFuture(s Snapshot, tree claimTree, loads []*load) future {
-	tenants := tenantsOf(tree)
+	families := familiesOf(tree)
 	f := make(future, len(loads))
 	for _, l := range loads {
-		f[l.gpu.UUID] = newFutureGPU(s, tree, l, tenants)
+		f[l.gpu.UUID] = newFutureGPU(s, tree, l, families)
 	}
 	f.refresh()
 	return f
@@ -194,7 +174,7 @@ func (f future) holdBack(l *load) {
 // canBeVacated reports whether any job on the GPU would make way.
 func (f future) canBeVacated(l *load) bool {
 	g := f.of(l)
-	return g != nil && slices.ContainsFunc(g.stays, func(s stay) bool { return makesWay(s.tenant) })
+	return g != nil && slices.ContainsFunc(g.occupants, func(o occupant) bool { return makesWay(o.family) })
 }
 
 // vacated returns l as it would be without borrowers.

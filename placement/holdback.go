@@ -3,9 +3,11 @@ package placement
 import (
 	"cmp"
 	"slices"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
-// displace promises a waiter the GPUs that others can be asked to leave, if that lets
+// displace gives a waiter the GPUs that others can be asked to leave, if that lets
 // it start.
 func (r *round) displace(w *queued, offered []*load) bool {
 	if r.future == nil || !w.mayDisplace() {
@@ -13,8 +15,8 @@ func (r *round) displace(w *queued, offered []*load) bool {
 	}
 	// A reading may still show the memory of a job that has just left. That is no reason
 	// for one more to go.
-	if len(w.Promised) > 0 {
-		offered = filter(offered, w.isPromised)
+	if len(w.Owed) > 0 {
+		offered = lists.Filter(offered, w.isOwed)
 	}
 	picked := r.future.makeRoom(w, offered, r.links)
 	if picked == nil {
@@ -22,7 +24,7 @@ func (r *round) displace(w *queued, offered []*load) bool {
 	}
 	w.turn.Yield = r.future.yielding(w, picked)
 	shares := w.Request.grant(picked, picked).Shares
-	w.holding.add(shares)
+	w.userGPUs.add(shares)
 	for _, share := range shares {
 		w.turn.HeldBack = append(w.turn.HeldBack, share.UUID)
 		for _, l := range r.sameMemory(share.UUID) {
@@ -33,29 +35,24 @@ func (r *round) displace(w *queued, offered []*load) bool {
 	return true
 }
 
-func (w *queued) mayDisplace() bool {
-	if w.legacyShare != nil && len(w.holding.gpus)+w.Request.count() > *w.legacyShare {
-		return false
-	}
-	return !w.Preemptible && !w.DryRun
-}
+func (w *queued) mayDisplace() bool { return !w.Preemptible && !w.DryRun }
 
-func (w *queued) isPromised(l *load) bool { return slices.Contains(w.Promised, l.gpu.UUID) }
+func (w *queued) isOwed(l *load) bool { return slices.Contains(w.Owed, l.gpu.UUID) }
 
 // await holds GPUs back for a waiter, unless its user's earlier waiters will fill the
-// share.
+// quota.
 func (r *round) await(w *queued) {
 	for _, l := range r.loads {
-		if w.isPromised(l) {
+		if w.isOwed(l) {
 			r.keep(l, w)
 		}
 	}
-	if w.holding.awaited+w.Request.count() > w.room() {
+	if w.userGPUs.awaited+w.Request.count() > w.room() {
 		return
 	}
 	r.holdBack(w)
 	if len(w.turn.HeldBack) > 0 {
-		w.holding.awaited += w.Request.count()
+		w.userGPUs.awaited += w.Request.count()
 	}
 }
 
@@ -66,14 +63,14 @@ func (r *round) holdBack(w *queued) {
 		return // as for most of a long queue
 	}
 	request := w.Request
-	hopeful := onePerMemory(filter(request.offered(r.loads), func(l *load) bool { return r.fitsLater(w, l) }))
+	hopeful := onePerMemory(lists.Filter(request.offered(r.loads), func(l *load) bool { return r.fitsLater(w, l) }))
 	if len(hopeful) < request.count() {
 		return
 	}
 	hopeful = slices.DeleteFunc(hopeful, func(l *load) bool { return l.heldBack })
 	if !w.overdue {
-		shortfall := func(l *load) int64 { return request.shortfall(*r.asSeenBy(w, l)) }
-		slices.SortStableFunc(hopeful, func(a, b *load) int { return cmp.Compare(shortfall(a), shortfall(b)) })
+		deficit := func(l *load) int64 { return request.deficit(*r.asSeenBy(w, l)) }
+		slices.SortStableFunc(hopeful, func(a, b *load) int { return cmp.Compare(deficit(a), deficit(b)) })
 		lacking := max(0, request.count()-len(w.turn.HeldBack))
 		hopeful = hopeful[:min(len(hopeful), lacking)]
 	}
@@ -111,9 +108,9 @@ func (r *round) keep(chosen *load, w *queued) {
 	}
 }
 
-// shortfall ranks GPUs by how far they are from fitting: by the bytes that they
+// deficit ranks GPUs by how far they are from fitting: by the bytes that they
 // lack, and then those that must be emptied, by their number of jobs.
-func (r Request) shortfall(l load) int64 {
+func (r Request) deficit(l load) int64 {
 	switch {
 	case r.obstacle(l) == none:
 		return 0

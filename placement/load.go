@@ -1,10 +1,10 @@
 package placement
 
-import "slices"
+import (
+	"slices"
 
-// Available returns the memory of g that is neither used nor reserved, or
-// Unknown. [Snapshot.Available] also knows which MIG instances share memory.
-func Available(g GPU, claims []Claim) int64 { return Snapshot{}.Available(g, claims) }
+	"github.com/gpurun/gpurun/internal/lists"
+)
 
 // Available returns the memory of g that is neither used nor reserved, or Unknown.
 func (s Snapshot) Available(g GPU, claims []Claim) int64 {
@@ -39,7 +39,7 @@ type occupancy struct {
 }
 
 // score is what a new job can expect to have.
-func (l load) score() int64 { return l.available / int64(1+l.starting) }
+func (l load) score() int64 { return l.available/int64(1+l.starting) - l.gpu.Marked }
 
 // afterJobs returns the load as it will be once the jobs with claims have ended.
 func (l load) afterJobs() load {
@@ -61,13 +61,14 @@ func (l load) parentShares() bool {
 
 // A tally adds up claims on one GPU's memory.
 type tally struct {
-	jobs, jobsOnCores, starting int
-	exclusive, abandoned        bool
+	jobs, jobsOnCores, starting  int
+	exclusive, abandoned, opaque bool
 
-	taken   int64 // by the jobs' processes
-	pending int64 // reserved, and not yet taken
-	unseen  int64 // the most that opaque jobs may hold
-	pids    []int
+	taken    int64 // by the jobs' processes
+	pending  int64 // reserved, and not yet taken
+	unseen   int64 // the most that opaque jobs may hold
+	estimate int64 // see Share
+	pids     []int
 }
 
 func (t *tally) add(other tally) {
@@ -76,6 +77,8 @@ func (t *tally) add(other tally) {
 	t.starting += other.starting
 	t.exclusive = t.exclusive || other.exclusive
 	t.abandoned = t.abandoned || other.abandoned
+	t.opaque = t.opaque || other.opaque
+	t.estimate += other.estimate
 	t.taken += other.taken
 	t.pending += other.pending
 	t.unseen += other.unseen
@@ -114,7 +117,9 @@ func (t claimTree) tally(c Claim, g GPU, uuids []string) tally {
 	if share.Reserved == 0 && !c.Settled {
 		sum.starting++
 	}
-	if c.Opaque {
+	sum.opaque = sum.opaque || c.Opaque
+	sum.estimate += share.Estimate
+	if c.Opaque && share.Estimate == 0 {
 		sum.unseen = share.atMost(g.Used)
 	}
 	// Nested reservations come out of their parent's, as far as that goes.
@@ -131,11 +136,7 @@ func (s Share) atMost(bytes int64) int64 {
 }
 
 func (t claimTree) loads(s Snapshot) []*load {
-	loads := make([]*load, len(s.GPUs))
-	for i, g := range s.GPUs {
-		loads[i] = t.load(s, g)
-	}
-	return loads
+	return lists.Map(s.GPUs, func(g GPU) *load { return t.load(s, g) })
 }
 
 func (t claimTree) load(s Snapshot, g GPU) *load {
@@ -156,8 +157,9 @@ func (t claimTree) load(s Snapshot, g GPU) *load {
 	}
 	// A job waits for what it has launched, so its own memory stays.
 	l.capacity = max(0, g.usable()-g.Held(t.ancestorsOwn))
-	l.occupancy = t.occupancyNow(g, all)
-	l.later = t.occupancyLater(g, all)
+	l.occupancy = t.occupancy(g, all)
+	l.later = t.occupancy(t.release(g, all, tally{}), tally{})
+	l.later.computing = l.later.computing || all.abandoned
 	l.siblings = siblings.jobs
 
 	if len(t.ancestors) == 0 {
@@ -181,7 +183,7 @@ func (t claimTree) load(s Snapshot, g GPU) *load {
 	return l
 }
 
-func (t claimTree) occupancyNow(g GPU, claimed tally) occupancy {
+func (t claimTree) occupancy(g GPU, claimed tally) occupancy {
 	return occupancy{
 		available:   max(0, g.Free-claimed.pending),
 		jobs:        claimed.jobs,
@@ -193,18 +195,20 @@ func (t claimTree) occupancyNow(g GPU, claimed tally) occupancy {
 	}
 }
 
-func (t claimTree) occupancyLater(g GPU, claimed tally) occupancy {
-	stays := func(p Process) bool { return t.competes(p) && !slices.Contains(claimed.pids, p.PID) }
-	// Any process may be an opaque job's.
-	outsiderStays := claimed.unseen == 0 && slices.ContainsFunc(g.Processes, stays)
-	// Running jobs have a little unlisted memory, which goes with them.
-	unownedAllowed := g.Overhead*int64(1+claimed.jobs) + claimed.unseen
-	return occupancy{
-		available:   min(g.usable(), g.Free+claimed.taken+claimed.unseen),
-		computing:   outsiderStays || claimed.abandoned,
-		muchUnowned: g.unowned() > unownedAllowed,
-	}
-}
-
 // competes reports whether p makes its GPU busy for the viewer.
 func (t claimTree) competes(p Process) bool { return !p.Resident && !t.ancestorsOwn(p) }
+
+// Shortfall returns how much of what other jobs have reserved on g, and not yet taken, is
+// no longer free. The jobs around and inside the job with this ID are not others.
+func (s Snapshot) Shortfall(g GPU, claims []Claim, id string) int64 {
+	tree := newClaimTree(claims, id)
+	g, uuids := s.pooled(g)
+	var others tally
+	for _, c := range tree.others {
+		if !tree.isSibling(c) {
+			others.add(tree.tally(c, g, uuids))
+		}
+	}
+	takenUnseen := min(others.unseen+others.estimate, g.Used-others.taken-g.Held(tree.ancestorsOwn))
+	return max(0, others.pending-takenUnseen-g.Free)
+}

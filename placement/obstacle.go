@@ -15,6 +15,7 @@ const (
 	parentShares
 
 	// These pass.
+	failing
 	heldExclusively
 	singleProcess
 	notIdle
@@ -22,7 +23,7 @@ const (
 	heldBack
 )
 
-func (o obstacle) lasting() bool { return o != none && o < heldExclusively }
+func (o obstacle) lasting() bool { return o != none && o < failing }
 
 // obstacle returns the first thing that keeps r off a GPU, or none.
 func (r Request) obstacle(l load) obstacle {
@@ -40,8 +41,10 @@ func (r Request) obstacle(l load) obstacle {
 	case wantsIdleCard && l.gpu.hostManaged() && !l.gpu.Listed:
 		return idlenessUnknown
 	// The other job may be waiting for just the same, and then neither would end.
-	case wantsIdleCard && l.parentShares() && !r.legacy:
+	case wantsIdleCard && l.parentShares():
 		return parentShares
+	case r.avoids(l):
+		return failing
 	case l.exclusive:
 		return heldExclusively
 	case l.gpu.OneProcess && !r.findsIdle(l):
@@ -76,8 +79,5 @@ func (r Request) findsIdle(l load) bool {
 	if l.jobs > 0 || l.computing {
 		return false
 	}
-	if l.gpu.NUMA && !r.legacy {
-		return true
-	}
-	return !l.muchUnowned
+	return l.gpu.NUMA || !l.muchUnowned
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 const gib = 1 << 30
@@ -49,7 +51,7 @@ func drawRequest(t *rapid.T) Request {
 func TestChooseGivesAllOrNoneOfTheFreest(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		s, r := drawMachine(t), drawRequest(t)
-		fit := filter(s.GPUs, func(g GPU) bool {
+		fit := lists.Filter(s.GPUs, func(g GPU) bool {
 			return g.Fault == "" && g.Free >= r.Need.Bytes && (!r.Exclusive || g.Used <= g.Overhead)
 		})
 		c, err := Choose(s, nil, r)
@@ -57,17 +59,17 @@ func TestChooseGivesAllOrNoneOfTheFreest(t *testing.T) {
 			t.Fatalf("%d fit; got %v, %v", len(fit), c.GPUs, err)
 		}
 		for _, g := range c.GPUs {
-			if !slices.ContainsFunc(fit, g.same) {
+			if !slices.ContainsFunc(fit, g.SharesMemory) {
 				t.Fatalf("GPU %d does not fit", g.Index)
 			}
 			for _, rival := range fit {
 				alike := r.Count == 1 || rival.Name == g.Name
 				// Two near ties, one on each side of the last place, are that far apart.
-				if alike && !slices.ContainsFunc(c.GPUs, rival.same) && rival.Free-g.Free >= int64(min(r.Count, 2))*g.Total/50 {
+				if alike && !slices.ContainsFunc(c.GPUs, rival.SharesMemory) && rival.Free-g.Free >= int64(min(r.Count, 2))*g.Total/50 {
 					t.Fatalf("GPU %d is far freer than GPU %d", rival.Index, g.Index)
 				}
 			}
-			peers := filter(fit, func(other GPU) bool { return other.Name == g.Name })
+			peers := lists.Filter(fit, func(other GPU) bool { return other.Name == g.Name })
 			if len(peers) >= r.Count && g.Name != c.GPUs[0].Name {
 				t.Fatal("models were mixed needlessly")
 			}
@@ -122,8 +124,8 @@ func TestClaimsNeverOverbookNorCountTwice(t *testing.T) {
 				s, reserved := look()
 				for i, g := range s.GPUs {
 					exclusive := slices.ContainsFunc(claims, func(c Claim) bool { _, here := c.share(g.UUID); return here && c.Exclusive })
-					if Available(g, claims) != g.Total-reserved[i] || reserved[i] > g.Total || exclusive && len(g.Processes) > 1 {
-						t.Fatalf("GPU %d has %d reserved by %d jobs, and %d available", i, reserved[i], len(g.Processes), Available(g, claims))
+					if (Snapshot{}).Available(g, claims) != g.Total-reserved[i] || reserved[i] > g.Total || exclusive && len(g.Processes) > 1 {
+						t.Fatalf("GPU %d has %d reserved by %d jobs, and %d available", i, reserved[i], len(g.Processes), (Snapshot{}).Available(g, claims))
 					}
 				}
 			},
@@ -146,7 +148,7 @@ func TestMalformedFamiliesStillCount(t *testing.T) {
 	share := []Share{{UUID: g.UUID, Reserved: gib}}
 	for _, pair := range [][4]string{{"a", "a", "a", ""}, {"a", "", "a", "a"}, {"a", "b", "b", "a"}} {
 		claims := []Claim{{ID: pair[0], Within: pair[1], Shares: share}, {ID: pair[2], Within: pair[3], Shares: share}}
-		if got := Available(g, claims); got > 23*gib {
+		if got := (Snapshot{}).Available(g, claims); got > 23*gib {
 			t.Errorf("%v: %d available", pair, got)
 		}
 	}
@@ -158,14 +160,14 @@ func TestAScheduleNeverOverbooksAndKeepsEachUsersOrder(t *testing.T) {
 		byID := map[string]Waiter{}
 		var waiters []Waiter
 		for i := range rapid.IntRange(1, 20).Draw(t, "waiters") {
-			w := Waiter{ID: fmt.Sprint(i), User: rapid.IntRange(0, 2).Draw(t, "user"), Since: time.Unix(int64(i), 0), Request: drawRequest(t), Asleep: i%7 == 6}
+			w := Waiter{ID: fmt.Sprint(i), User: rapid.IntRange(0, 2).Draw(t, "user"), Since: time.Unix(int64(i), 0), Request: drawRequest(t), Held: i%7 == 6}
 			waiters, byID[w.ID] = append(waiters, w), w
 		}
 		turns := Schedule(s, nil, rapid.Permutation(waiters).Draw(t, "order"), "0")
 		granted, latest := map[string]int64{}, map[int]time.Time{}
 		for _, turn := range turns {
 			w := byID[turn.ID]
-			if w.Since.Before(latest[w.User]) || w.Asleep && turn.Err == nil {
+			if w.Since.Before(latest[w.User]) || w.Held && turn.Err == nil {
 				t.Fatalf("waiter %s is served out of turn", w.ID)
 			}
 			latest[w.User] = w.Since
@@ -202,61 +204,3 @@ func TestAWaiterHoldsBackOnlyWhatJobsWillFree(t *testing.T) {
 }
 
 func labels(gpus []GPU) string { return strings.TrimLeft(Describe(gpus...), "GPUs ") }
-
-func TestVisible(t *testing.T) {
-	for value, want := range map[string]string{
-		"": "", "2,1": "2,1", "0,2,-1,1": "0,2", "-1": "", "9,0": "", "all": "", "NoDevFiles": "", "0,,1": "0", "0,1,0": "", "0, 1": "0,1",
-		"1x,2y": "1,2", "+3": "3", "-0": "0", "0-3": "0", "0 1": "0", "1,GPU-a2": "1", "GPU-a2,1": "2", "GPU-a2-0,GPU-a1": "2,1",
-		"GPU-a": "", "GPU-a1,GPU-f": "1", "GPU-a1, GPU-a2": "1", "GPU-a1,GPU-a1-0": "", "99999999999999999999": "",
-	} {
-		if got := labels(Visible(cards(4), value)); got != want {
-			t.Errorf("%q: got %q, want %q", value, got, want)
-		}
-	}
-}
-
-func TestExportedListsReadBackAndEndAtABadEntry(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		all := cards(8)
-		some := rapid.Permutation(all).Draw(t, "order")[:rapid.IntRange(1, 8).Draw(t, "count")]
-		value := Export(some, rapid.Bool().Draw(t, "uuids"))
-		bad := rapid.SampledFrom([]string{"", "-1", "8", "none", "GPU-zz"}).Draw(t, "bad")
-		selected, err := Select(all, value)
-		for _, got := range [][]GPU{Visible(all, value), Visible(all, value+","+bad+","+value), selected} {
-			if labels(got) != labels(some) || err != nil {
-				t.Fatalf("%q gives %s, %v", value, labels(got), err)
-			}
-		}
-		if Visible(all, value+","+value) != nil {
-			t.Fatal("a repeat must void the list")
-		}
-	})
-}
-
-func FuzzLists(f *testing.F) {
-	for _, seed := range []string{"0,1", "GPU-a1", "MIG-GPU-a3/1/0", "MIG-b", "1-2", "3:0", "+0,-0"} {
-		f.Add(seed)
-	}
-	gpus := cards(4)
-	gpus[3].MIG, gpus[3].UUID = &MIG{CardUUID: gpus[3].UUID, GPUInstance: 1}, "MIG-b"
-	f.Fuzz(func(t *testing.T, value string) {
-		// CUDA keeps the entries before the first bad one, whatever follows.
-		if seen := Visible(gpus, "2,9,"+value); len(seen) != 1 || seen[0].Index != 2 {
-			t.Fatalf("CUDA would see only GPU 2, not %v", UUIDs(seen))
-		}
-		selected, err := Select(gpus, value)
-		for _, g := range selected {
-			if again, _ := Select(gpus, g.UUID); !slices.Equal(UUIDs(again), []string{g.UUID}) {
-				t.Fatalf("%s selects %v", g.UUID, UUIDs(again))
-			}
-		}
-		if (err == nil) != (len(selected) > 0) {
-			t.Fatalf("%v, %v", selected, err)
-		}
-		for _, got := range [][]GPU{Visible(gpus, value), selected} {
-			if uuids := UUIDs(got); len(slices.Compact(slices.Sorted(slices.Values(uuids)))) != len(got) {
-				t.Fatalf("a GPU is listed twice: %v", uuids)
-			}
-		}
-	})
-}

@@ -3,14 +3,16 @@ package placement
 import (
 	"cmp"
 	"slices"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
-// mayPrecede returns the waiters that could start before w, and whether its user's share
+// mayPrecede returns the waiters that could start before w, and whether its user's quota
 // could then keep it waiting. held is how many GPUs that user has.
-func (f *forecast) mayPrecede(w *prospect, held int) (earlier []*prospect, shareBinds bool) {
-	others := filter(f.queue, func(x *prospect) bool { return x != w })
+func (f *forecast) mayPrecede(w *contender, held int) (earlier []*contender, quotaBinds bool) {
+	others := lists.Filter(f.queue, func(x *contender) bool { return x != w })
 	if w.MaxGPUs != nil {
-		unstopped := filter(others, func(x *prospect) bool { return !w.isAheadOfOwn(x) || !w.fitsWherever(x) })
+		unstopped := lists.Filter(others, func(x *contender) bool { return !w.isAheadOfOwn(x) || !w.fitsWherever(x) })
 		wanted := held + w.Request.count()
 		for _, x := range unstopped {
 			if x.User == w.User && !x.Preemptible {
@@ -23,52 +25,52 @@ func (f *forecast) mayPrecede(w *prospect, held int) (earlier []*prospect, share
 		}
 	}
 
-	earlier = filter(others, func(x *prospect) bool {
+	earlier = lists.Filter(others, func(x *contender) bool {
 		behind := x.Preemptible || w.isAheadOfOwn(x)
 		return !behind || !w.keepsOff(x)
 	})
-	ownMayStart := slices.ContainsFunc(earlier, func(x *prospect) bool { return x.User == w.User && !x.Preemptible })
+	ownMayStart := slices.ContainsFunc(earlier, func(x *contender) bool { return x.User == w.User && !x.Preemptible })
 	if held > 0 || ownMayStart {
 		return earlier, false
 	}
 	// Its user has nothing until it starts, so only an overdue waiter can get ahead of it.
-	isStopped := func(x *prospect) bool { return w.isAheadOfOther(x) && w.keepsOff(x) }
-	starters := len(earlier) - len(filter(earlier, isStopped))
-	mayBeOverdue := func(x *prospect) bool { return w.mayBeOverdueAfter(x) && x.passed+starters >= f.overdueAfter }
-	anyOverdue := slices.ContainsFunc(filter(earlier, isStopped), mayBeOverdue)
-	return filter(earlier, func(x *prospect) bool {
+	isStopped := func(x *contender) bool { return w.isAheadOfOther(x) && w.keepsOff(x) }
+	starters := len(earlier) - len(lists.Filter(earlier, isStopped))
+	mayBeOverdue := func(x *contender) bool { return w.mayBeOverdueAfter(x) && x.passed+starters >= f.overdueAfter }
+	anyOverdue := slices.ContainsFunc(lists.Filter(earlier, isStopped), mayBeOverdue)
+	return lists.Filter(earlier, func(x *contender) bool {
 		overtakes := anyOverdue && w.mayBeOverdueAfter(x)
 		return overtakes || !isStopped(x)
 	}), false
 }
 
-func (w *prospect) isAheadOfOwn(x *prospect) bool {
+func (w *contender) isAheadOfOwn(x *contender) bool {
 	isOwn := x.User == w.User && !x.Preemptible
 	return isOwn && x.number > w.number && !x.Promoted.After(w.Promoted)
 }
 
 // isAheadOfOther holds for a waiter whose user has no GPU.
-func (w *prospect) isAheadOfOther(x *prospect) bool {
-	if x.number < w.number || x.Legacy || w.Legacy {
+func (w *contender) isAheadOfOther(x *contender) bool {
+	if x.number < w.number {
 		return false
 	}
 	return !x.leads || cmp.Or(w.Served.Compare(x.Served), w.place.Compare(x.place)) < 0
 }
 
 // mayBeOverdueAfter reports whether x could become overdue, and be so before w.
-func (w *prospect) mayBeOverdueAfter(x *prospect) bool {
+func (w *contender) mayBeOverdueAfter(x *contender) bool {
 	return x.Since.Before(w.Since) || x.passed > w.passed
 }
 
 // keepsOff reports whether a later waiter can start nowhere while w holds GPUs back.
-func (w *prospect) keepsOff(x *prospect) bool {
+func (w *contender) keepsOff(x *contender) bool {
 	holdsAll := countTrue(w.hopeful) == w.Request.count()
 	findsNoGap := holdsAll || x.Request.needsNoLess(w.Request)
 	return subset(x.hopeful, w.hopeful) && findsNoGap
 }
 
 // fitsWherever reports whether w could start whenever x can.
-func (w *prospect) fitsWherever(x *prospect) bool {
+func (w *contender) fitsWherever(x *contender) bool {
 	return subset(x.hopeful, w.hopeful) && x.Request.needsNoLess(w.Request) && x.Request.count() >= w.Request.count()
 }
 

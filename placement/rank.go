@@ -3,6 +3,8 @@ package placement
 import (
 	"cmp"
 	"slices"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // maxTied bounds the links to read, which grow with its square.
@@ -22,7 +24,7 @@ func (l load) utilization() int {
 // byTieBreak orders near ties. Desktops and unwrapped jobs land on GPU 0, so the
 // higher index goes first.
 func byTieBreak(a, b *load) int {
-	return cmp.Or(cmp.Compare(a.utilization(), b.utilization()), cmp.Compare(b.gpu.Index, a.gpu.Index))
+	return cmp.Or(cmp.Compare(a.gpu.Marked, b.gpu.Marked), cmp.Compare(a.utilization(), b.utilization()), cmp.Compare(b.gpu.Index, a.gpu.Index))
 }
 
 func byScore(a, b *load) int { return cmp.Or(cmp.Compare(b.score(), a.score()), byTieBreak(a, b)) }
@@ -49,10 +51,7 @@ func pick(fit []*load, links []Link, n int) (picked []*load, tied []string) {
 	if distances.cover(contenders) {
 		return distances.closest(sure, near, n), nil
 	}
-	for _, l := range contenders {
-		tied = append(tied, l.gpu.UUID)
-	}
-	return picked, tied
+	return picked, lists.Map(contenders, func(l *load) string { return l.gpu.UUID })
 }
 
 // splitAtPlace divides sorted GPUs into those well ahead of the n-th, and those
@@ -75,7 +74,7 @@ func splitAtPlace(sorted []*load, n int) (sure, near []*load) {
 // wholeCards leaves out MIG instances if there are n GPUs without them. Instances
 // have no peer-to-peer access, which most programs for several GPUs want.
 func wholeCards(loads []*load, n int) []*load {
-	whole := filter(loads, func(l *load) bool { return l.gpu.MIG == nil })
+	whole := lists.Filter(loads, func(l *load) bool { return l.gpu.MIG == nil })
 	if len(whole) < n {
 		return loads
 	}
@@ -90,7 +89,7 @@ func oneModel(sorted []*load, n int) []*load {
 		seen[model]++
 		// The first model to reach n has the freest n-th card, which bounds the job.
 		if seen[model] == n {
-			return filter(sorted, func(other *load) bool { return other.gpu.Name == model })
+			return lists.Filter(sorted, func(other *load) bool { return other.gpu.Name == model })
 		}
 	}
 	return sorted
@@ -137,7 +136,7 @@ func (d distances) closest(sure, candidates []*load, n int) []*load {
 		set := append(slices.Clone(sure), seed)
 		spread := d.from(seed, sure)
 		for len(set) < n {
-			rest := filter(candidates, func(l *load) bool { return !slices.Contains(set, l) })
+			rest := lists.Filter(candidates, func(l *load) bool { return !slices.Contains(set, l) })
 			nearest := slices.MinFunc(rest, func(a, b *load) int { return cmp.Compare(d.from(a, set), d.from(b, set)) })
 			spread += d.from(nearest, set)
 			set = append(set, nearest)

@@ -33,6 +33,9 @@ type Request struct {
 	// Among are the UUIDs to choose from, in the order that the job should see
 	// them. Nil means every GPU.
 	Among []string
+	// Avoid are the UUIDs of failing GPUs, the worst first. Each is passed over, even for
+	// a busy one, unless the request could then never be met.
+	Avoid []string
 	// Count is how many GPUs, all or none. Zero means one.
 	Count int
 	// Need must be available on each. A fraction leaves out the memory that the
@@ -47,8 +50,6 @@ type Request struct {
 	// AmongSiblings narrows Exclusive where that job shares its GPUs: it is then
 	// enough that no other job inside it is on them.
 	AmongSiblings bool
-
-	legacy bool // see Waiter.Legacy
 }
 
 // String says what is asked for: "2 idle GPUs", "a GPU with 6 GiB free".
@@ -72,8 +73,8 @@ func (r Request) count() int { return max(1, r.Count) }
 
 // need returns the bytes that the request wants on g, and the fewest that will do.
 func (r Request) need(g GPU) (wanted, least int64) {
-	if r.Need.Fraction <= 0 || r.legacy {
-		return r.Need.On(g), r.Need.On(g)
+	if r.Need.Fraction <= 0 {
+		return r.Need.Bytes, r.Need.Bytes
 	}
 	// Rounding down lets fractions that add up to one fit together.
 	wanted = max(1, int64(r.Need.Fraction*float64(g.usable())))

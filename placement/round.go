@@ -1,6 +1,10 @@
 package placement
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/gpurun/gpurun/internal/lists"
+)
 
 // A round is one call of Schedule.
 type round struct {
@@ -10,13 +14,13 @@ type round struct {
 	future  future
 	// ordinary is served before borrowers.
 	ordinary, borrowers *fairQueue
-	// promises counts, for each GPU, the unanswered waiters that it is promised to.
-	promises map[string]int
+	// owed counts, for each GPU, the unanswered waiters that it is owed to.
+	owed map[string]int
 }
 
 func newRound(s Snapshot, claims []Claim, waiters []Waiter, explain string) *round {
 	tree := newClaimTree(claims, waiters[0].Request.Within)
-	r := &round{links: s.Links, explain: explain, loads: tree.loads(s), promises: map[string]int{}}
+	r := &round{links: s.Links, explain: explain, loads: tree.loads(s), owed: map[string]int{}}
 
 	ordinary, borrowers := make([]*queued, 0, len(waiters)), []*queued(nil)
 	for _, waiter := range waiters {
@@ -41,24 +45,20 @@ func newRound(s Snapshot, claims []Claim, waiters []Waiter, explain string) *rou
 // enqueue drops what does not apply to a waiter.
 func (r *round) enqueue(waiter Waiter, tree claimTree) *queued {
 	w := &queued{Waiter: waiter}
-	w.Request.legacy = w.Legacy
-	if w.Asleep || w.Preemptible {
-		w.Promised = nil
+	w.Request = w.Request.avoiding(r.loads)
+	if w.Held || w.Preemptible {
+		w.Owed = nil
 	}
-	for _, uuid := range w.Promised {
-		r.promises[uuid]++
+	for _, uuid := range w.Owed {
+		r.owed[uuid]++
 	}
 	if w.Preemptible || r.countedAlready(w, tree) {
 		w.MaxGPUs = nil
 	}
-	// The first release starts whatever its share, which can only keep it from displacing.
-	if w.Legacy {
-		w.legacyShare, w.MaxGPUs = w.MaxGPUs, nil
-	}
 	return w
 }
 
-// countedAlready reports whether a nested waiter can add nothing to its user's share.
+// countedAlready reports whether a nested waiter can add nothing to its user's quota.
 func (r *round) countedAlready(w *queued, tree claimTree) bool {
 	if len(tree.ancestors) == 0 {
 		return false
@@ -90,11 +90,11 @@ var (
 // serve gives a waiter its turn, and leaves the GPUs as the next one should see them.
 func (r *round) serve(w *queued, queue *fairQueue) {
 	w.turn.ID = w.ID
-	if w.Asleep {
+	if w.Held {
 		w.turn.Err = errWaiting
 		return
 	}
-	w.holding.redeem(w.Promised)
+	w.userGPUs.settle(w.Owed)
 	offered := r.offerTo(w)
 	choice, refusal := r.answer(w, offered)
 	w.turn.Choice = choice
@@ -106,32 +106,32 @@ func (r *round) serve(w *queued, queue *fairQueue) {
 
 	w.turn.Err = refusal
 	switch {
-	case refusal.Never && refusal.OverShare:
+	case refusal.Never && refusal.OverQuota:
 	case r.displace(w, offered):
-		if refusal.OverShare { // it has found room on its user's own GPUs
+		if refusal.OverQuota { // it has found room on its user's own GPUs
 			w.turn.Err = errWaiting
 		}
 		r.pass(w, queue)
-	case refusal.OverShare:
-		queue.outgrow(w)
+	case refusal.OverQuota:
+		queue.noteOversized(w)
 	default:
 		r.await(w)
 	}
 }
 
-// offerTo returns the GPUs that a waiter may choose from. Those that are promised only
+// offerTo returns the GPUs that a waiter may choose from. Those that are owed only
 // to others are held back.
 func (r *round) offerTo(w *queued) []*load {
 	offered := w.Request.offered(r.loads)
-	if len(w.Promised) == 0 {
+	if len(w.Owed) == 0 {
 		return offered
 	}
-	for _, uuid := range w.Promised {
-		r.promises[uuid]--
+	for _, uuid := range w.Owed {
+		r.owed[uuid]--
 	}
 	offered = slices.Clone(offered)
 	for i, l := range offered {
-		if r.promises[l.gpu.UUID] > 0 && !w.isPromised(l) {
+		if r.owed[l.gpu.UUID] > 0 && !w.isOwed(l) {
 			kept := *l
 			kept.heldBack = true
 			offered[i] = &kept
@@ -143,7 +143,7 @@ func (r *round) offerTo(w *queued) []*load {
 func (r *round) answer(w *queued, offered []*load) (Choice, *Refusal) {
 	request := w.Request
 	explain := w.ID == r.explain
-	fit := w.withinShare(request.fitting(offered), r.links)
+	fit := w.withinQuota(request.fitting(offered), r.links)
 	var choice Choice
 	if explain {
 		choice = request.choose(offered, fit, r.links)
@@ -152,12 +152,12 @@ func (r *round) answer(w *queued, offered []*load) (Choice, *Refusal) {
 		choice = request.grant(offered, picked)
 	}
 
-	overShare := w.cramped() || w.behindOutgrown()
+	overQuota := w.exceedsQuota() || w.behindOversized()
 	switch {
 	case len(choice.GPUs) > 0:
 		return choice, nil
-	case overShare && request.possible(offered):
-		return choice, w.refuseShare(explain)
+	case overQuota && request.possible(offered):
+		return choice, w.refuseQuota(explain)
 	case explain:
 		return choice, request.refuse(offered)
 	case request.possible(offered):
@@ -168,7 +168,7 @@ func (r *round) answer(w *queued, offered []*load) (Choice, *Refusal) {
 
 // admit puts a job that may start on its GPUs, for the waiters after it.
 func (r *round) admit(w *queued, shares []Share) {
-	w.holding.add(shares)
+	w.userGPUs.add(shares)
 	for _, share := range shares {
 		for _, l := range r.sameMemory(share.UUID) {
 			l.admit(w.Request, share)
@@ -200,7 +200,7 @@ func (r *round) pass(w *queued, queue *fairQueue) (ids []string) {
 	for _, passed := range queue.start(w) {
 		ids = append(ids, passed.ID)
 		// One that has had its turn cannot move up, but can hold more back.
-		if passed.answered && passed.overdue && !passed.cramped() {
+		if passed.answered && passed.overdue && !passed.exceedsQuota() {
 			r.holdBack(passed)
 		}
 	}
@@ -213,5 +213,5 @@ func (r *round) sameMemory(uuid string) []*load {
 	if l.gpu.MIG == nil {
 		return []*load{l}
 	}
-	return filter(r.loads, func(other *load) bool { return other.gpu.SharesMemory(l.gpu) })
+	return lists.Filter(r.loads, func(other *load) bool { return other.gpu.SharesMemory(l.gpu) })
 }

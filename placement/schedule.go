@@ -1,6 +1,10 @@
 package placement
 
-import "time"
+import (
+	"time"
+
+	"github.com/gpurun/gpurun/internal/lists"
+)
 
 // A Waiter is a job in the queue.
 type Waiter struct {
@@ -13,29 +17,25 @@ type Waiter struct {
 	// Passed is how many later jobs have started while it was its user's first
 	// waiter; see [Turn].
 	Passed int
-	// Asleep waiters keep their place, but get nothing and hold nothing back: those
+	// Held waiters keep their place, but get nothing and hold nothing back: those
 	// that are suspended, and those that may not start yet.
-	Asleep bool
+	Held bool
 	// Last puts it behind all the others: a launch that will not wait.
 	Last bool
-	// Legacy marks a waiter of gpurun's first release. It decides for itself when
-	// to start, so it is scheduled by that release's rules: a GPU that it was
-	// given under any other would stay idle.
-	Legacy bool
 
-	// MaxGPUs, if not nil, is its user's share: how many GPUs the user's jobs may be on
+	// MaxGPUs, if not nil, is its user's quota: how many GPUs the user's jobs may be on
 	// at once. Borrowers do not count.
 	MaxGPUs *int
-	// Preemptible marks a borrower. It gets only what the other waiters leave.
-	Preemptible bool
+	// A borrower, whose Loan is Preemptible, gets only what the other waiters leave.
+	Loan
 	// DryRun marks a waiter that will claim nothing, so nobody leaves for it.
 	DryRun bool
 	// Promoted, if not zero, puts it first among its user's waiters, behind only those
 	// promoted later. It takes the turn of the one that was first.
 	Promoted time.Time
-	// Promised are the GPUs that jobs have been asked to leave for it; see [Turn.Yield].
+	// Owed are the GPUs that jobs have been asked to leave for it; see [Turn.Yield].
 	// It goes before all others, and they do not get these GPUs.
-	Promised []string
+	Owed []string
 	// Lasts is the longest that its job may hold its GPUs, or zero if there is no limit.
 	Lasts time.Duration
 }
@@ -52,7 +52,7 @@ type Turn struct {
 	// HeldBack are the UUIDs of the GPUs that later waiters are kept off for its sake.
 	HeldBack []string
 	// Yield are the claims that must leave, after which the job fits on HeldBack. Once
-	// they have been asked to, those GPUs should be its [Waiter.Promised].
+	// they have been asked to, those GPUs should be its [Waiter.Owed].
 	Yield []string
 }
 
@@ -71,15 +71,12 @@ type Turn struct {
 // A waiter that would fit if some borrowers left is told which: as few as will do,
 // the most recently started first. Where borrowers are not enough, idle jobs are
 // chosen in the same way, the longest idle first. A waiter that is over its user's
-// share holds no GPU back, and nobody leaves for it. Borrowers come last, and take
+// quota holds no GPU back, and nobody leaves for it. Borrowers come last, and take
 // turns among themselves by the same rules.
 func Schedule(s Snapshot, claims []Claim, waiters []Waiter, explain string) []Turn {
 	if len(waiters) == 0 {
 		return nil
 	}
-	turns := make([]Turn, len(waiters))
-	for i, w := range newRound(s, claims, waiters, explain).run() {
-		turns[i] = w.turn
-	}
-	return turns
+	served := newRound(s, claims, waiters, explain).run()
+	return lists.Map(served, func(w *queued) Turn { return w.turn })
 }

@@ -119,24 +119,3 @@ func TestAnOverdueWaiterGetsWhicheverCardsComeFreeFirst(t *testing.T) {
 		t.Fatalf("it started at tick %d, after %d later jobs", l.now, passed)
 	}
 }
-
-// The first release would go on giving way, and the card would stay idle.
-func TestALegacyWaiterKeepsItsOwnRules(t *testing.T) {
-	s := Snapshot{GPUs: cards(1)}
-	s.GPUs[0].Total += gib
-	half := Request{Need: Size{Fraction: 0.5}, Reserve: true}
-	running := []Claim{{ID: "running", User: 1, Shares: []Share{{UUID: s.GPUs[0].UUID, Reserved: 12 * gib}}}}
-	for legacy, want := range map[bool]string{false: "passed", true: "later"} {
-		turns := Schedule(s, running, []Waiter{
-			{ID: "passed", User: 1, Since: time.Unix(1, 0), Request: sized(12), Passed: 9, Legacy: legacy},
-			{ID: "later", User: 2, Since: time.Unix(2, 0), Request: sized(12)},
-		}, "")
-		if turns[0].ID != want {
-			t.Errorf("legacy %t: %s goes first", legacy, turns[0].ID)
-		}
-		turns = Schedule(s, running, []Waiter{{ID: "half", Request: half, Legacy: legacy}}, "")
-		if refused := turns[0].Err != nil; refused != legacy {
-			t.Errorf("legacy %t: half of the card: %v", legacy, turns[0].Err)
-		}
-	}
-}

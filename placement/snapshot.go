@@ -2,8 +2,8 @@
 //
 // It does no input or output. [Choose] answers one request from a [Snapshot] of
 // the cards and the claims of the jobs that run on them, and [Schedule] answers
-// a whole queue fairly. [Forecast] tells each waiter what is in its way. [Visible],
-// [Select] and [Export] translate between GPUs and the lists that name them.
+// a whole queue fairly. [Forecast] tells each waiter what is in its way. [Export]
+// names the chosen GPUs for CUDA.
 package placement
 
 import (
@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // Unknown stands for a figure that the driver did not give.
@@ -42,6 +44,8 @@ type GPU struct {
 	MIG   *MIG   `json:",omitempty"`
 
 	Fault Fault `json:",omitempty"`
+	// ECCErrors counts the uncorrected ones since the driver set the card up, or is Unknown.
+	ECCErrors int64 `json:",omitempty"`
 	// OneProcess is the exclusive compute mode.
 	OneProcess bool `json:",omitempty"`
 	// Unified means that the memory figures are the host's.
@@ -57,6 +61,10 @@ type GPU struct {
 	Overhead    int64 `json:",omitempty"`
 	Utilization int   // percent, or Unknown
 
+	// Marked is memory that callers who claim nothing are about to take. It lowers the
+	// GPU's rank, and keeps nobody off.
+	Marked int64 `json:",omitempty"`
+
 	// Work is nil unless it was asked for, and is known.
 	Work *Work `json:",omitempty"`
 
@@ -71,6 +79,18 @@ type MIG struct {
 	CardUUID                     string
 	Number                       int // from 0, as in nvidia-smi -L
 	GPUInstance, ComputeInstance int
+}
+
+// Work is what a GPU has done since it was last asked.
+type Work struct {
+	// Seen means that something ran on it.
+	Seen bool `json:",omitempty"`
+	// PIDs are the processes that the driver charges the work to, if it names any.
+	// They may be thread IDs, or another namespace's.
+	PIDs []int `json:",omitempty"`
+	// Continuous means that the driver keeps samples. Otherwise only the last
+	// second or so is known.
+	Continuous bool `json:",omitempty"`
 }
 
 // A Fault is why a GPU cannot be used. It completes the phrase "GPU 2 ...".
@@ -109,6 +129,9 @@ func (g GPU) Label() string {
 	}
 	return strconv.Itoa(g.Index)
 }
+
+// Broken reports whether the GPU has a fault that no administrator has chosen.
+func (g GPU) Broken() bool { return g.Fault != "" && g.Fault != Forbidden && g.Fault != NoCompute }
 
 // Model returns the name without its maker and family.
 func (g GPU) Model() string {
@@ -157,10 +180,7 @@ func UUIDs(gpus []GPU) []string {
 
 // Describe returns "GPU 2" or "GPUs 2,3".
 func Describe(gpus ...GPU) string {
-	labels := make([]string, len(gpus))
-	for i, g := range gpus {
-		labels[i] = g.Label()
-	}
+	labels := lists.Map(gpus, GPU.Label)
 	if len(gpus) == 1 {
 		return "GPU " + labels[0]
 	}

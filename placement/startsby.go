@@ -4,6 +4,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // Playing the queue forward with every job at its limit gives no bound: a job that ends
@@ -13,7 +15,8 @@ import (
 // forever is a wait that no time limit bounds.
 const forever = time.Duration(math.MaxInt64)
 
-func sum(a, b time.Duration) time.Duration {
+// plus stops at forever, where a sum would overflow.
+func plus(a, b time.Duration) time.Duration {
 	if a > forever-b {
 		return forever
 	}
@@ -27,7 +30,7 @@ func (f *forecast) timeLeft(c Claim) time.Duration {
 	return max(0, c.EndsBy.Sub(f.now))
 }
 
-func (w *prospect) lasts() time.Duration {
+func (w *contender) lasts() time.Duration {
 	if w.Lasts <= 0 {
 		return forever
 	}
@@ -35,7 +38,7 @@ func (w *prospect) lasts() time.Duration {
 }
 
 // longestWait bounds the wait of a waiter that cannot start now.
-func (f *forecast) longestWait(w *prospect) time.Duration {
+func (f *forecast) longestWait(w *contender) time.Duration {
 	if len(w.turn.Yield) > 0 {
 		return f.untilYielded(w)
 	}
@@ -43,25 +46,25 @@ func (f *forecast) longestWait(w *prospect) time.Duration {
 	if w.Preemptible || w.neverAllowed() || countTrue(w.hopeful) < count {
 		return forever
 	}
-	held := newHolding(f.owned, w.User).gpus
-	earlier, shareBinds := f.mayPrecede(w, len(held))
+	held := newUserGPUs(f.owned, w.User).gpus
+	earlier, quotaBinds := f.mayPrecede(w, len(held))
 	// A borrower that yields comes back, with time left, on whichever GPU is not held back.
 	mayReturn := func(c Claim) bool {
-		findsGap := shareBinds || !c.Exclusive || count > 1
+		findsGap := quotaBinds || !c.Exclusive || count > 1
 		return isPreemptible(c) && findsGap
 	}
 	if slices.ContainsFunc(f.claims, mayReturn) {
 		return forever
 	}
-	rivals := filter(earlier, func(x *prospect) bool {
-		takesShare := shareBinds && x.User == w.User
-		return takesShare || overlap(x.hopeful, w.hopeful)
+	rivals := lists.Filter(earlier, func(x *contender) bool {
+		takesQuota := quotaBinds && x.User == w.User
+		return takesQuota || overlap(x.hopeful, w.hopeful)
 	})
 
 	var slots []time.Duration
 	switch {
-	case shareBinds:
-		slots = f.slotsInShare(w, held)
+	case quotaBinds:
+		slots = f.slotsInQuota(w, held)
 	case len(rivals) == 0:
 		slots = f.slots(w, func(i int) time.Duration { return f.untilFits(w, i) })
 	default:
@@ -70,15 +73,15 @@ func (f *forecast) longestWait(w *prospect) time.Duration {
 	return min(afterOneEach(slots, rivals, count), afterSharing(slots, rivals, count), f.afterAll(w, earlier, held))
 }
 
-func (f *forecast) untilYielded(w *prospect) (wait time.Duration) {
+func (f *forecast) untilYielded(w *contender) (wait time.Duration) {
 	for _, g := range f.gpus {
-		for _, s := range g.stays {
+		for _, o := range g.occupants {
 			switch {
-			case !slices.Contains(w.turn.Yield, s.ID):
-			case s.idle && !s.Leaving: // it may go back to work
+			case !slices.Contains(w.turn.Yield, o.ID):
+			case o.idle && !o.Leaving: // it may go back to work
 				return forever
 			default:
-				wait = max(wait, f.timeLeft(s.Claim))
+				wait = max(wait, f.timeLeft(o.Claim))
 			}
 		}
 	}
@@ -86,23 +89,23 @@ func (f *forecast) untilYielded(w *prospect) (wait time.Duration) {
 }
 
 func (f *forecast) untilEmpty(gpu int) (wait time.Duration) {
-	for _, s := range f.gpus[gpu].stays {
-		wait = max(wait, f.timeLeft(s.Claim))
+	for _, o := range f.gpus[gpu].occupants {
+		wait = max(wait, f.timeLeft(o.Claim))
 	}
 	return wait
 }
 
-func (f *forecast) untilFits(w *prospect, gpu int) time.Duration {
+func (f *forecast) untilFits(w *contender, gpu int) time.Duration {
 	if w.fits[gpu] {
 		return 0
 	}
 	wait := forever
-	for _, s := range f.gpus[gpu].stays {
-		end := f.timeLeft(s.Claim)
+	for _, o := range f.gpus[gpu].occupants {
+		end := f.timeLeft(o.Claim)
 		if end >= wait {
 			continue
 		}
-		after := f.gpus[gpu].without(func(t *tenant) bool { return f.timeLeft(t.Claim) <= end })
+		after := f.gpus[gpu].without(func(job *family) bool { return f.timeLeft(job.Claim) <= end })
 		if w.Request.obstacle(*after) == none {
 			wait = end
 		}
@@ -111,7 +114,7 @@ func (f *forecast) untilFits(w *prospect, gpu int) time.Duration {
 }
 
 // slots returns when each GPU that a waiter could use is left to it, the soonest first.
-func (f *forecast) slots(w *prospect, until func(gpu int) time.Duration) []time.Duration {
+func (f *forecast) slots(w *contender, until func(gpu int) time.Duration) []time.Duration {
 	var slots []time.Duration
 	for i, hopeful := range w.hopeful {
 		if hopeful {
@@ -122,9 +125,9 @@ func (f *forecast) slots(w *prospect, until func(gpu int) time.Duration) []time.
 	return slots
 }
 
-// slotsInShare keeps as many slots as the share has: the user's own GPUs, and the
-// soonest of the rest. While one of those is empty, the share has room for it.
-func (f *forecast) slotsInShare(w *prospect, held map[string]int) []time.Duration {
+// slotsInQuota keeps as many slots as the quota has: the user's own GPUs, and the
+// soonest of the rest. While one of those is empty, the quota has room for it.
+func (f *forecast) slotsInQuota(w *contender, held map[string]int) []time.Duration {
 	var own, others []time.Duration
 	for i, g := range f.gpus {
 		switch {
@@ -146,7 +149,7 @@ func (f *forecast) slotsInShare(w *prospect, held map[string]int) []time.Duratio
 }
 
 // afterOneEach is when there are slots for all the rivals and the waiter at once.
-func afterOneEach(slots []time.Duration, rivals []*prospect, count int) time.Duration {
+func afterOneEach(slots []time.Duration, rivals []*contender, count int) time.Duration {
 	for _, x := range rivals {
 		count += x.Request.count()
 	}
@@ -158,13 +161,13 @@ func afterOneEach(slots []time.Duration, rivals []*prospect, count int) time.Dur
 
 // afterSharing is when the rivals' work no longer fills every slot. It holds where all
 // want one GPU, since none is then left empty for a rival.
-func afterSharing(slots []time.Duration, rivals []*prospect, count int) time.Duration {
+func afterSharing(slots []time.Duration, rivals []*contender, count int) time.Duration {
 	var work time.Duration
 	for _, x := range rivals {
 		count = max(count, x.Request.count())
 		switch {
 		case x.lasts() != forever:
-			work = sum(work, x.lasts())
+			work = plus(work, x.lasts())
 		case len(slots) > 0:
 			slots = slots[1:]
 		}
@@ -174,7 +177,7 @@ func afterSharing(slots []time.Duration, rivals []*prospect, count int) time.Dur
 		return wait
 	}
 	for i, slot := range slots {
-		work = sum(work, slot)
+		work = plus(work, slot)
 		if work == forever {
 			break
 		}
@@ -185,15 +188,15 @@ func afterSharing(slots []time.Duration, rivals []*prospect, count int) time.Dur
 
 // afterAll is when every job that matters has ended, and the earlier waiters have run one
 // after another.
-func (f *forecast) afterAll(w *prospect, earlier []*prospect, held map[string]int) (wait time.Duration) {
+func (f *forecast) afterAll(w *contender, earlier []*contender, held map[string]int) (wait time.Duration) {
 	for i, g := range f.gpus {
-		wanted := slices.ContainsFunc(earlier, func(x *prospect) bool { return x.hopeful[i] })
+		wanted := slices.ContainsFunc(earlier, func(x *contender) bool { return x.hopeful[i] })
 		if wanted || w.hopeful[i] || held[g.pooled.UUID] > 0 {
 			wait = max(wait, f.untilEmpty(i))
 		}
 	}
 	for _, x := range earlier {
-		wait = sum(wait, x.lasts())
+		wait = plus(wait, x.lasts())
 	}
 	return wait
 }

@@ -3,6 +3,8 @@ package placement
 import (
 	"cmp"
 	"slices"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // maxSpanning bounds the jobs on several GPUs of which every combination is tried.
@@ -15,13 +17,13 @@ type displacement struct {
 	// gpus would fit it if every candidate left.
 	gpus []*futureGPU
 	// candidate says who may be chosen, and assumed who is taken to have left.
-	candidate, assumed func(*tenant) bool
+	candidate, assumed func(*family) bool
 }
 
-func isBorrower(t *tenant) bool { return t.borrows }
-func isIdle(t *tenant) bool     { return t.idle }
-func makesWay(t *tenant) bool   { return t.borrows || t.idle }
-func nobody(*tenant) bool       { return false }
+func isBorrower(job *family) bool { return job.borrows }
+func isIdle(job *family) bool     { return job.idle }
+func makesWay(job *family) bool   { return job.borrows || job.idle }
+func nobody(*family) bool         { return false }
 
 // makeRoom chooses who leaves for a waiter that does not fit, and marks them as gone.
 // It returns the GPUs that the waiter will then have, or none if it would still not fit.
@@ -41,11 +43,8 @@ func (f future) makeRoom(w *queued, offered []*load, links []Link) []*load {
 	displacement{waiter: w, gpus: gpus, candidate: isBorrower, assumed: nobody}.carryOut()
 	f.refresh()
 
-	var after []*load
-	for _, g := range gpus {
-		after = append(after, g.without(nobody))
-	}
-	picked, _ := pick(w.withinShare(w.Request.fitting(after), links), links, w.Request.count())
+	after := lists.Map(gpus, func(g *futureGPU) *load { return g.without(nobody) })
+	picked, _ := pick(w.withinQuota(w.Request.fitting(after), links), links, w.Request.count())
 	return picked
 }
 
@@ -59,35 +58,31 @@ func (f future) fitting(w *queued, offered []*load, state func(*futureGPU) *load
 		}
 	}
 	fit = onePerMemory(fit)
-	if len(w.withinShare(fit, nil)) < w.Request.count() {
+	if len(w.withinQuota(fit, nil)) < w.Request.count() {
 		return nil
 	}
-	gpus := make([]*futureGPU, len(fit))
-	for i, l := range fit {
-		gpus[i] = f.of(l)
-	}
-	return gpus
+	return lists.Map(fit, f.of)
 }
 
 func (d displacement) carryOut() {
-	for _, t := range d.fewest() {
-		t.gone = true
+	for _, job := range d.fewest() {
+		job.gone = true
 	}
 }
 
 // fewest returns the best set of candidates. Jobs on one GPU are chosen for each GPU
 // apart, so only those that span several need to be tried in combination.
-func (d displacement) fewest() []*tenant {
+func (d displacement) fewest() []*family {
 	spanning := d.spanning()
 	best, _ := d.complete(spanning, spanning)
 	if len(spanning) > maxSpanning {
 		return d.spare(spanning, best)
 	}
 	for bits := range 1<<len(spanning) - 1 {
-		var some []*tenant
-		for i, t := range spanning {
+		var some []*family
+		for i, job := range spanning {
 			if bits&(1<<i) != 0 {
-				some = append(some, t)
+				some = append(some, job)
 			}
 		}
 		set, enough := d.complete(some, spanning)
@@ -99,10 +94,10 @@ func (d displacement) fewest() []*tenant {
 }
 
 // spare lets each spanning job stay that can, starting with the last to be asked.
-func (d displacement) spare(spanning, best []*tenant) []*tenant {
+func (d displacement) spare(spanning, best []*family) []*family {
 	leaving := spanning
 	for _, spared := range slices.Backward(spanning) {
-		rest := filter(leaving, func(t *tenant) bool { return t != spared })
+		rest := lists.Filter(leaving, func(job *family) bool { return job != spared })
 		set, enough := d.complete(rest, spanning)
 		if enough {
 			leaving, best = rest, set
@@ -112,17 +107,17 @@ func (d displacement) spare(spanning, best []*tenant) []*tenant {
 }
 
 // spanning returns the candidates whose leaving may help on several GPUs.
-func (d displacement) spanning() []*tenant {
+func (d displacement) spanning() []*family {
 	if d.waiter.Request.count() == 1 {
 		return nil
 	}
-	var spanning []*tenant
-	seen := map[*tenant]int{}
+	var spanning []*family
+	seen := map[*family]int{}
 	for _, g := range d.gpus {
-		for _, s := range d.candidatesOn(g) {
-			seen[s.tenant]++
-			if seen[s.tenant] == 2 {
-				spanning = append(spanning, s.tenant)
+		for _, o := range d.candidatesOn(g) {
+			seen[o.family]++
+			if seen[o.family] == 2 {
+				spanning = append(spanning, o.family)
 			}
 		}
 	}
@@ -130,19 +125,19 @@ func (d displacement) spanning() []*tenant {
 	return spanning
 }
 
-func (d displacement) candidatesOn(g *futureGPU) []stay {
-	return filter(g.stays, func(s stay) bool { return !s.gone && d.candidate(s.tenant) })
+func (d displacement) candidatesOn(g *futureGPU) []occupant {
+	return lists.Filter(g.occupants, func(o occupant) bool { return !o.gone && d.candidate(o.family) })
 }
 
 // complete adds to some of the spanning jobs the best of the others.
-func (d displacement) complete(some, spanning []*tenant) (set []*tenant, enough bool) {
+func (d displacement) complete(some, spanning []*family) (set []*family, enough bool) {
 	type option struct {
-		leaving []*tenant
+		leaving []*family
 		isNew   bool // to the waiter's user
 	}
 	var options []option
 	for _, g := range d.gpus {
-		others := filter(d.candidatesOn(g), func(s stay) bool { return !slices.Contains(spanning, s.tenant) })
+		others := lists.Filter(d.candidatesOn(g), func(o occupant) bool { return !slices.Contains(spanning, o.family) })
 		leaving, fits := d.fewestOn(g, some, others)
 		if fits {
 			options = append(options, option{leaving: leaving, isNew: d.waiter.isNew(g.vacated)})
@@ -153,8 +148,8 @@ func (d displacement) complete(some, spanning []*tenant) (set []*tenant, enough 
 	set = slices.Clone(some)
 	lacking, room := d.waiter.Request.count(), d.waiter.room()
 	for _, o := range options {
-		overShare := o.isNew && room <= 0
-		if lacking == 0 || overShare {
+		overQuota := o.isNew && room <= 0
+		if lacking == 0 || overQuota {
 			continue
 		}
 		if o.isNew {
@@ -167,18 +162,18 @@ func (d displacement) complete(some, spanning []*tenant) (set []*tenant, enough 
 	return set, lacking == 0
 }
 
-// fewestOn returns the best of the stays that make one GPU fit, by leaving with some.
-func (d displacement) fewestOn(g *futureGPU, some []*tenant, stays []stay) (leaving []*tenant, fits bool) {
-	enough := func(chosen []*tenant, more []stay) bool {
-		after := g.without(func(t *tenant) bool {
-			isMore := slices.ContainsFunc(more, func(s stay) bool { return s.tenant == t })
-			return d.assumed(t) || isMore || slices.Contains(some, t) || slices.Contains(chosen, t)
+// fewestOn returns the best of the occupants that make one GPU fit, by leaving with some.
+func (d displacement) fewestOn(g *futureGPU, some []*family, occupants []occupant) (leaving []*family, fits bool) {
+	enough := func(chosen []*family, more []occupant) bool {
+		after := g.without(func(job *family) bool {
+			isMore := slices.ContainsFunc(more, func(o occupant) bool { return o.family == job })
+			return d.assumed(job) || isMore || slices.Contains(some, job) || slices.Contains(chosen, job)
 		})
 		return d.waiter.Request.obstacle(*after) == none
 	}
 	// The largest tell how many it takes.
-	largest := slices.Clone(stays)
-	slices.SortStableFunc(largest, func(a, b stay) int { return cmp.Compare(b.worth(), a.worth()) })
+	largest := slices.Clone(occupants)
+	slices.SortStableFunc(largest, func(a, b occupant) int { return cmp.Compare(b.worth(), a.worth()) })
 	needed := 0
 	for !enough(nil, largest[:needed]) {
 		if needed == len(largest) {
@@ -187,12 +182,12 @@ func (d displacement) fewestOn(g *futureGPU, some []*tenant, stays []stay) (leav
 		needed++
 	}
 	// Each in turn is taken if the largest of the rest can still make up that number.
-	for _, s := range stays {
+	for _, o := range occupants {
 		if len(leaving) == needed {
 			break
 		}
-		largest = slices.DeleteFunc(largest, func(other stay) bool { return other.tenant == s.tenant })
-		with := append(slices.Clone(leaving), s.tenant)
+		largest = slices.DeleteFunc(largest, func(other occupant) bool { return other.family == o.family })
+		with := append(slices.Clone(leaving), o.family)
 		if enough(with, largest[:needed-len(with)]) {
 			leaving = with
 		}
@@ -200,26 +195,26 @@ func (d displacement) fewestOn(g *futureGPU, some []*tenant, stays []stay) (leav
 	return leaving, true
 }
 
-func byRank(a, b *tenant) int { return cmp.Compare(a.rank, b.rank) }
+func byRank(a, b *family) int { return cmp.Compare(a.rank, b.rank) }
 
 // byCost orders sets that are sorted by rank: the smaller first, and then the one with
-// the earlier tenants.
-func byCost(a, b []*tenant) int {
+// the earlier families.
+func byCost(a, b []*family) int {
 	return cmp.Or(cmp.Compare(len(a), len(b)), slices.CompareFunc(a, b, byRank))
 }
 
 // yielding returns the IDs of the jobs that must now leave these GPUs. An idle job may
 // go back to work while it is warned, so borrowers are not asked until it is leaving.
 func (f future) yielding(w *queued, picked []*load) []string {
-	var leaving []*tenant
+	var leaving []*family
 	for _, l := range picked {
-		for _, s := range f.of(l).stays {
-			if s.gone && !slices.Contains(leaving, s.tenant) {
-				leaving = append(leaving, s.tenant)
+		for _, o := range f.of(l).occupants {
+			if o.gone && !slices.Contains(leaving, o.family) {
+				leaving = append(leaving, o.family)
 			}
 		}
 	}
-	unsure := filter(leaving, func(t *tenant) bool { return t.idle && !t.Leaving })
+	unsure := lists.Filter(leaving, func(job *family) bool { return job.idle && !job.Leaving })
 	if len(unsure) > 0 && w.Last {
 		return nil
 	}
@@ -228,8 +223,8 @@ func (f future) yielding(w *queued, picked []*load) []string {
 	}
 	slices.SortFunc(leaving, byRank)
 	var ids []string
-	for _, t := range leaving {
-		ids = append(ids, t.ID)
+	for _, job := range leaving {
+		ids = append(ids, job.ID)
 	}
 	return ids
 }

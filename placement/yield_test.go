@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // A scene is a machine with running jobs, each of which is one process.
@@ -20,7 +22,7 @@ type scene struct {
 // without shows the scene without some jobs.
 func (sc scene) without(gone ...string) (Snapshot, []Claim) {
 	s := Snapshot{GPUs: cards(sc.cards)}
-	claims := filter(sc.claims, func(c Claim) bool { return !slices.Contains(gone, c.ID) })
+	claims := lists.Filter(sc.claims, func(c Claim) bool { return !slices.Contains(gone, c.ID) })
 	for _, c := range claims {
 		for i := range s.GPUs {
 			g := &s.GPUs[i]
@@ -68,19 +70,19 @@ func drawNewcomer(t *rapid.T, sc scene) Waiter {
 	return w
 }
 
-// fits is the oracle's own idea of a start: some of the cards each fit, within the share.
+// fits is the oracle's own idea of a start: some of the cards each fit, within the quota.
 func (sc scene) fits(w Waiter, gone []string) bool {
 	s, claims := sc.without(gone...)
-	ordinary := filter(sc.claims, func(c Claim) bool { return !c.Preemptible })
+	ordinary := lists.Filter(sc.claims, func(c Claim) bool { return !c.Preemptible })
 	for _, chosen := range subsets(w.Request.Among) {
 		r := w.Request
 		r.Among = chosen
-		held := newHolding(ordinary, w.User).gpus
+		held := newUserGPUs(ordinary, w.User).gpus
 		for _, uuid := range chosen {
 			held[uuid]++
 		}
-		withinShare := w.MaxGPUs == nil || len(held) <= *w.MaxGPUs
-		if len(chosen) != r.count() || !withinShare {
+		withinQuota := w.MaxGPUs == nil || len(held) <= *w.MaxGPUs
+		if len(chosen) != r.count() || !withinQuota {
 			continue
 		}
 		if _, err := Choose(s, claims, r); err == nil {
@@ -117,7 +119,7 @@ func (sc scene) bestToLeave(w Waiter, candidates, gone []string) []string {
 
 // ids lists the jobs that match, the most recently started first.
 func (sc scene) ids(match func(Claim) bool) (ids []string) {
-	claims := filter(sc.claims, match)
+	claims := lists.Filter(sc.claims, match)
 	slices.SortFunc(claims, func(a, b Claim) int { return b.Since.Compare(a.Since) })
 	for _, c := range claims {
 		ids = append(ids, c.ID)
@@ -146,7 +148,7 @@ func TestAsFewBorrowersYieldAsWillDoTheMostRecentFirst(t *testing.T) {
 		leaving := sc.ids(func(c Claim) bool { return c.Leaving })
 		staying := sc.ids(func(c Claim) bool { return c.Preemptible && !c.Leaving })
 		want := sc.bestToLeave(w, staying, leaving)
-		got := filter(turn.Yield, func(id string) bool { return !slices.Contains(leaving, id) })
+		got := lists.Filter(turn.Yield, func(id string) bool { return !slices.Contains(leaving, id) })
 		if !slices.Equal(got, want) {
 			t.Fatalf("%v yield, and %v would be best", got, want)
 		}
@@ -216,26 +218,26 @@ func (sc *scene) play(t *rapid.T, waiters []Waiter) (rest []Waiter) {
 			sc.claims = append(sc.claims, Claim{ID: w.ID, User: w.User, Shares: turn.Choice.Shares, Exclusive: w.Request.Exclusive})
 			continue
 		}
-		if len(w.Promised) > 0 && len(turn.HeldBack) == 0 {
-			t.Fatalf("%s has lost %v", w.ID, w.Promised)
+		if len(w.Owed) > 0 && len(turn.HeldBack) == 0 {
+			t.Fatalf("%s has lost %v", w.ID, w.Owed)
 		}
 		for i, c := range sc.claims {
 			if !slices.Contains(turn.Yield, c.ID) || c.Leaving {
 				continue
 			}
-			if len(w.Promised) > 0 {
+			if len(w.Owed) > 0 {
 				t.Fatalf("%s has to yield too, for %s", c.ID, w.ID)
 			}
 			sc.claims[i].Leaving = true
 		}
 		if len(turn.Yield) > 0 {
-			w.Promised = turn.HeldBack
+			w.Owed = turn.HeldBack
 		}
 		rest = append(rest, w)
 	}
 	stillLeaving := len(sc.ids(func(c Claim) bool { return c.Leaving })) > 0
 	for _, w := range rest {
-		if len(w.Promised) > 0 && !stillLeaving {
+		if len(w.Owed) > 0 && !stillLeaving {
 			t.Fatalf("all have left for %s, and it still waits", w.ID)
 		}
 	}
@@ -275,7 +277,7 @@ func TestBorrowersTakeNothingFromOrdinaryWaiters(t *testing.T) {
 }
 
 func lent(id string, g GPU) Claim {
-	return Claim{ID: id, User: 9, Exclusive: true, Preemptible: true, Shares: []Share{{UUID: g.UUID}}}
+	return Claim{ID: id, User: 9, Exclusive: true, Loan: Loan{Preemptible: true}, Shares: []Share{{UUID: g.UUID}}}
 }
 
 func TestNobodyYieldsToADryRunNorDoesItShieldABorrower(t *testing.T) {
@@ -305,7 +307,7 @@ func TestManyBorrowersOnSeveralGPUsStillYieldOnlyAsNeeded(t *testing.T) {
 	var claims []Claim
 	for i := range 12 {
 		shares := []Share{{UUID: s.GPUs[0].UUID, Reserved: 2 * gib}, {UUID: s.GPUs[1].UUID, Reserved: 2 * gib}}
-		claims = append(claims, Claim{ID: fmt.Sprint(i), Since: at(i), Preemptible: true, Shares: shares})
+		claims = append(claims, Claim{ID: fmt.Sprint(i), Since: at(i), Loan: Loan{Preemptible: true}, Shares: shares})
 	}
 	r := sized(5)
 	r.Count = 2

@@ -26,6 +26,7 @@ type caller struct {
 	strangers []int // children that the process had before the job
 	jobControl
 	forceQuit forceQuit
+	deputy    proc.ID
 
 	// What the keeper has told.
 	status    *unix.WaitStatus // of the top process
@@ -41,13 +42,13 @@ type caller struct {
 
 // newCaller takes the process's signals over, until release.
 func newCaller(j *Job) (*caller, error) {
-	c := &caller{job: j, tty: j.tty, strangers: strangers(), grace: j.command.Grace, signalled: map[proc.ID]bool{}}
+	c := &caller{job: j, tty: j.tty, strangers: strangers(), deputy: j.command.Deputy, grace: j.command.Grace, signalled: map[proc.ID]bool{}}
 	c.jobWantsTerminal = c.tty.isFreeForJob()
 	if c.jobWantsTerminal {
 		c.tty.saveModes()
 	}
 	j.witness.Forget()
-	signals, err := sig.Catch(forwardedSignals())
+	signals, err := sig.Catch(forwardedSignals(j.command.Withhold))
 	if err != nil {
 		return nil, err
 	}
@@ -106,8 +107,10 @@ func (c *caller) await(deadline time.Time) {
 // turn handles all that has happened, and returns when it is next due.
 func (c *caller) turn() (next time.Time) {
 	c.forceQuit.lookForPrompt(c.job.PID())
+	// In the other order, a request that came between the two would lose its wake-up.
+	pending := c.signals.Pending()
 	requests := c.job.takeRequests()
-	events := slices.Concat(c.deferred, c.signals.Pending(), requests.signals)
+	events := slices.Concat(c.deferred, pending, requests.signals)
 	c.deferred = nil
 	for _, e := range events {
 		c.handleSignal(e)
@@ -199,6 +202,9 @@ func (c *caller) notify(e Event) {
 
 // send gives an order to whoever minds the tree.
 func (c *caller) send(o order) {
+	if o.Action == actDepute {
+		c.deputy = o.Deputy
+	}
 	if c.tree != nil {
 		c.tree.obey(o)
 	} else {

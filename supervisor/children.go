@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/service"
 )
 
 // hiddenState is the state of a child that /proc does not show.
@@ -15,13 +16,16 @@ const hiddenState = '?'
 // children yields our children that are the job's and are not kept, and lists
 // the kept ones anew. They are unreaped, so their PIDs are safe to signal.
 func (t *tree) children() iter.Seq[int] {
+	if t.flooded {
+		return t.unspared(proc.LiveChildren())
+	}
+	return t.unspared(proc.OwnChildren())
+}
+
+func (t *tree) unspared(children iter.Seq[int]) iter.Seq[int] {
 	return func(yield func(int) bool) {
-		t.outcome.Kept = nil
-		list := proc.OwnChildren
-		if t.flooded {
-			list = proc.LiveChildren
-		}
-		for pid := range list() {
+		t.outcome.Kept, t.sharesServices = nil, false
+		for pid := range children {
 			if t.spares(pid) {
 				continue
 			}
@@ -37,7 +41,14 @@ func (t *tree) maySpareSome() bool { return t.isTakeOver() || len(t.terms.Keep) 
 
 func (t *tree) spares(child int) bool {
 	isTop := child == t.top && !t.topGone
-	if isTop || !t.maySpareSome() {
+	if isTop {
+		return false
+	}
+	if t.serviceOf(child) == service.Shared {
+		t.sharesServices = true
+		return true
+	}
+	if !t.maySpareSome() {
 		return false
 	}
 	p, err := proc.ReadStat(child)
@@ -83,7 +94,7 @@ func (t terms) namesDaemon(p proc.Stat) bool {
 // everyone lists the job's live processes, parents first, less those that are kept.
 func (t *tree) everyone() []proc.Stat {
 	roots := liveStats(t.children())
-	return append(roots, proc.Descendants(roots, t.terms.keeps)...)
+	return append(roots, proc.Descendants(roots, t.terms.leavesAlone)...)
 }
 
 // everyoneEvenHidden also lists the children that /proc does not show. hidepid
@@ -98,7 +109,7 @@ func (t *tree) everyoneEvenHidden() []proc.Stat {
 			shown = append(shown, p)
 		}
 	}
-	return slices.Concat(hidden, shown, proc.Descendants(shown, t.terms.keeps))
+	return slices.Concat(hidden, shown, proc.Descendants(shown, t.terms.leavesAlone))
 }
 
 // everyoneAndKept is everyone, and those that are kept.

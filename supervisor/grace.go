@@ -27,6 +27,7 @@ type grace struct {
 	nextRound   time.Time
 	roundTook   time.Duration
 	hadLastCall bool
+	toldDeputy  bool
 	shutdown    shutdown
 	paused      map[int]bool // shells whose stops are our own doing
 	holders     []proc.ID    // as of the last round
@@ -88,6 +89,9 @@ func (t *tree) spendGrace(now time.Time) (next time.Time) {
 
 // makeRound looks at the tree, and sends the signals that are due.
 func (t *tree) makeRound(now time.Time) {
+	if t.leaveToDeputy(now) {
+		return
+	}
 	g := &t.grace
 	job := t.snapshot()
 	at := stage{
@@ -115,6 +119,7 @@ func (t *tree) snapshot() snapshot { return readSnapshot(t.everyoneEvenHidden(),
 func (t *tree) deliver(deliveries []delivery) {
 	var signalled []proc.ID
 	for _, d := range deliveries {
+		t.shared.note(d.to.Stat, d.to.files)
 		if d.signal == unix.SIGSTOP {
 			t.pause(d.to)
 			continue
@@ -162,6 +167,9 @@ func (t *tree) continueStopped(job snapshot) {
 // noteRound records the GPU holders and the leftovers.
 func (t *tree) noteRound(job snapshot, orphansDue bool) {
 	g := &t.grace
+	for _, m := range job.members {
+		t.shared.note(m.Stat, m.files)
+	}
 	g.holders = nil
 	for _, m := range job.holders {
 		g.holders = append(g.holders, m.ID)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/service"
 	"github.com/gpurun/gpurun/internal/sys/sig"
 	"github.com/gpurun/gpurun/internal/sys/spawn"
 	"github.com/gpurun/gpurun/internal/sys/wire"
@@ -134,10 +135,10 @@ func (j *Job) Wait() Result {
 // it would not pass that on to. After the grace, all get SIGKILL.
 func (j *Job) Terminate() { j.TerminateWithin(j.command.Grace) }
 
-// TerminateWithin is Terminate with the shorter of grace and the Command's. It
-// can bring forward the deadline of a job that is already ending.
+// TerminateWithin is Terminate with another grace than the Command's. A shorter
+// one brings forward the deadline of a job that is already ending.
 func (j *Job) TerminateWithin(grace time.Duration) {
-	o := order{Action: actTerminate, Grace: max(0, min(grace, j.command.Grace))}
+	o := order{Action: actTerminate, Grace: max(0, grace)}
 	j.mu.Lock()
 	j.requests.orders = append(j.requests.orders, o)
 	j.mu.Unlock()
@@ -165,7 +166,13 @@ func (j *Job) takeRequests() requests {
 func (j *Job) Hold(f *os.File) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.conn.Send(order{Action: actHold}, int(f.Fd()))
+	// Unlike Fd, this is safe against a Close in another goroutine.
+	raw, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	closedErr := raw.Control(func(fd uintptr) { err = j.conn.Send(order{Action: actHold}, int(fd)) })
+	return errors.Join(closedErr, err)
 }
 
 func (j *Job) offer(o order) {
@@ -177,24 +184,30 @@ func (j *Job) offer(o order) {
 // PID returns the top process's PID, or 0 if Wait has not yet heard it.
 func (j *Job) PID() int { return int(j.top.Load()) }
 
-// Processes lists the job's live processes, less those that Keep would spare. If
+// Processes lists the job's live processes, less those that would be spared. If
 // the keeper has died, that is those listed before and their descendants.
 func (j *Job) Processes() []ProcessID {
-	all := proc.Descendants(proc.Living([]proc.ID{j.keeperID}), j.isKeptOrphan)
+	all := proc.Descendants(proc.Living([]proc.ID{j.keeperID}), j.isSpared)
 	if !j.keeperID.Alive() {
 		all = withDescendants(proc.Living(j.lastSeen()))
 	}
-	ids := make([]proc.ID, len(all))
-	for i, p := range all {
-		ids[i] = p.ID
+	var seen, ids []proc.ID
+	for _, p := range all {
+		seen = append(seen, p.ID)
+		if !endsByItself(p) {
+			ids = append(ids, p.ID)
+		}
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.seen = slices.Clone(ids)
+	j.seen = seen
 	return ids
 }
 
-func (j *Job) isKeptOrphan(p proc.Stat) bool {
+func (j *Job) isSpared(p proc.Stat) bool {
+	if kind := service.Of(p); kind == service.Shared || kind == service.Cleanup {
+		return true
+	}
 	isOrphan := p.Parent == j.keeperID.PID && p.PID != j.PID()
 	return isOrphan && j.command.terms().keeps(p)
 }

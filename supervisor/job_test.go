@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"syscall"
 	"testing"
@@ -283,5 +284,38 @@ func TestSignalReachesTheTopProcess(t *testing.T) {
 	job.Signal(syscall.SIGUSR1)
 	if r := job.Wait(); r.Status.Signal() != syscall.SIGUSR1 || r.Cause != supervisor.Finished {
 		t.Errorf("got %+v", r)
+	}
+}
+
+// The second request of each pair comes at some instant of the turn that the first has caused.
+func TestNoRequestIsOverlooked(t *testing.T) {
+	const pairs = 2000
+	c := script("trap '' TERM; echo; read -r _")
+	input, typing, err := os.Pipe()
+	must(t, err)
+	defer input.Close()
+	c.Stdin = input
+	told := make(chan struct{}, 2*pairs)
+	c.Notify = func(e supervisor.Event) {
+		if e.Kind == supervisor.Signalled {
+			told <- struct{}{}
+		}
+	}
+	job := startAndAwaitLine(t.Context(), t, c)
+	go func() {
+		defer typing.Close()
+		for pair := range pairs {
+			job.Signal(syscall.SIGTERM)
+			due := time.Now().Add(time.Duration(pair%100) * time.Microsecond)
+			for time.Now().Before(due) {
+				runtime.Gosched()
+			}
+			job.Signal(syscall.SIGTERM)
+			<-told
+			<-told
+		}
+	}()
+	if r := job.Wait(); !r.Status.Exited() {
+		t.Errorf("a request went unanswered for the whole grace: %+v", r)
 	}
 }

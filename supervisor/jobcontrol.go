@@ -124,9 +124,10 @@ func (c *caller) stopWithJob(by unix.Signal, withNeighbours bool) {
 	}
 	c.takeTerminalBack()
 	if withNeighbours {
-		c.signalNeighbours(own)
+		sig.StopGroup(own)
+	} else {
+		sig.Stop(own)
 	}
-	sig.Stop(own)
 	c.passedStop = false
 	wasContinued := c.awaitContinue()
 	if !wasContinued {

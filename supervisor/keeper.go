@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/sig"
 	"github.com/gpurun/gpurun/internal/sys/spawn"
 	"github.com/gpurun/gpurun/internal/sys/wire"
@@ -18,8 +19,13 @@ const (
 	wakeInterval = 100 * time.Millisecond
 	wakePatience = 5 * time.Second
 
+	handlerPatience = time.Second
+
 	// The file, an epoll and an eventfd.
 	descriptorsForPoller = 3
+	// A read of /proc that may hang takes one, its timer another, and the runtime hands over to a
+	// third. On a busy machine, each may still be on its way back when the next is wanted.
+	spareThreads = 6
 )
 
 // RunKeeper does the keeper's work if this process was started as one, and
@@ -36,8 +42,7 @@ func RunKeeper() bool {
 	return true
 }
 
-// The keeper does everything on the main thread. A signal to the job's group
-// is then seen here before the death that it causes.
+// The keeper does everything on the main thread, but for some signal handlers. See tell.
 type keeper struct {
 	conn       wire.Conn[news, order]
 	signals    *sig.Catcher
@@ -85,7 +90,7 @@ func (k *keeper) prepare() (err error) {
 	}
 	// A stop sent to the job's group may have caught the keeper too.
 	_ = unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGCONT), 0, 0, 0)
-	spawn.ReserveThreads(2)
+	spawn.ReserveThreads(spareThreads)
 	k.tty = openTerminal()
 	return nil
 }
@@ -210,13 +215,21 @@ func (k *keeper) relaySignals() bool {
 		if e.FromKernel {
 			k.conn.Offer(news{Terminal: e.Signal})
 		}
+		if stopsUnit(e) {
+			k.tree.takeUnitAsSignalled()
+		}
 		k.tree.stops.groupSignalled(e.Signal)
 	}
 	return len(events) > 0
 }
 
-// tell never waits: a stopped caller must not hold up the ending.
+// tell never waits for the caller: a stopped one must not hold up the ending.
 func (k *keeper) tell(n news) {
+	// The key that ended or stopped the job may be with a handler on another thread. The
+	// calling script must hear of it, or it would go on.
+	if k.tty != nil && (n.Exited != nil || n.Stopped != 0) {
+		proc.AwaitOtherThreads(time.Now().Add(handlerPatience))
+	}
 	// Signals come first, as they did in fact. That may take a SIGCHLD from the
 	// pipe, so leave a wake-up in its place.
 	tookSignals := k.relaySignals()

@@ -15,7 +15,7 @@ const (
 	janitorTime = 250 * time.Millisecond
 	// leastKillTimeout keeps a timeout of zero from abandoning the dying.
 	leastKillTimeout = time.Second
-	// maxLooks keeps the search for GPU holders from slowing the kill of a huge job.
+	// maxLooks keeps the search for GPU holders and shared files from slowing the kill of a huge job.
 	maxLooks = 64
 )
 
@@ -28,6 +28,8 @@ type killing struct {
 	lastBirth time.Time // of the youngest child that a round has found
 	nextWalk  time.Time
 	looksLeft int
+	// amongServices means that some children served a container when it began.
+	amongServices bool
 }
 
 // kill is one round of SIGKILL. Killing children makes children of theirs, so
@@ -69,7 +71,7 @@ func (t *tree) beginKilling() {
 			}
 		}
 	}
-	k.killed = map[int]bool{}
+	k.killed, k.amongServices = map[int]bool{}, t.hasServices()
 	k.began = time.Now()
 	k.nextWalk = k.began.Add(4 * pollInterval)
 	k.giveUpAt = earliest(k.giveUpAt, k.began.Add(max(t.terms.KillTimeout, leastKillTimeout)))
@@ -101,10 +103,10 @@ func (t *tree) killChildren(spared map[int]bool) (foundNew bool) {
 	k := &t.killing
 	var found []int
 	for pid := range t.children() {
-		if k.killed[pid] || spared[pid] {
+		if k.killed[pid] || spared[pid] || t.serviceOf(pid).EndsByItself() {
 			continue
 		}
-		t.lookForGPU(pid)
+		t.takeLastLook(pid)
 		_ = unix.Kill(pid, unix.SIGKILL)
 		k.killed[pid] = true
 		found = append(found, pid)
@@ -122,8 +124,8 @@ func (t *tree) killChildren(spared map[int]bool) (foundNew bool) {
 	return len(found) > 0
 }
 
-// lookForGPU comes just before a child's SIGKILL, after which its files are gone.
-func (t *tree) lookForGPU(child int) {
+// takeLastLook comes just before a child's SIGKILL, after which its files are gone.
+func (t *tree) takeLastLook(child int) {
 	if t.killing.looksLeft == 0 {
 		return
 	}
@@ -133,6 +135,7 @@ func (t *tree) lookForGPU(child int) {
 		return
 	}
 	files, _ := proc.Descriptors(p)
+	t.shared.note(p, files)
 	if includeDevice(files, t.terms.Device) {
 		t.outcome.KilledHolders = append(t.outcome.KilledHolders, describe(p))
 		t.leftovers.noteHolder(p.ID)
@@ -152,7 +155,7 @@ func (t *tree) killDescendants(spared map[int]bool) {
 	began := time.Now()
 	for _, p := range t.everyone() {
 		t.noteLeftover(p)
-		if !spared[p.PID] {
+		if !spared[p.PID] && !endsByItself(p) {
 			_ = p.Signal(unix.SIGKILL)
 		}
 	}
@@ -163,7 +166,7 @@ func (t *tree) killDescendants(spared map[int]bool) {
 // giveUp names the survivors. It reports false if all have died meanwhile, and
 // only wait to be reaped.
 func (t *tree) giveUp(now time.Time) bool {
-	survivors := t.everyoneEvenHidden()
+	survivors := slices.DeleteFunc(t.everyoneEvenHidden(), endsByItself)
 	// A zombie that a debugger holds cannot be reaped, so that wait ends too.
 	if len(survivors) == 0 && time.Since(t.killing.giveUpAt) < leastKillTimeout {
 		return false

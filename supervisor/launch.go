@@ -34,7 +34,7 @@ func (t tripwire) close() {
 func (c Command) terms() terms {
 	return terms{
 		Grace: c.Grace, KillTimeout: c.KillTimeout, TimeLimit: c.TimeLimit, WaitChildren: c.WaitChildren,
-		Keep: c.Keep, UnlessOpen: c.UnlessOpen, Device: cmp.Or(c.Device, c.UnlessOpen),
+		Keep: c.Keep, UnlessOpen: c.UnlessOpen, Device: cmp.Or(c.Device, c.UnlessOpen), Deputy: c.Deputy, WarmUp: c.WarmUp,
 	}
 }
 

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/service"
 )
 
 const (
@@ -37,6 +38,9 @@ func (l *leftovers) holders() (holders []Process) {
 func (t *tree) noteLeftover(p proc.Stat) {
 	l := &t.leftovers
 	if p.PID == t.top || p.State == hiddenState || l.listed[p.ID] || len(l.list) >= maxLeftovers {
+		return
+	}
+	if kind := service.Of(p); kind.EndsByItself() || kind == service.Attendant {
 		return
 	}
 	l.listed[p.ID] = true

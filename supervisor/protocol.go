@@ -17,9 +17,11 @@ import (
 // terms are the parts of a Command that govern how the job ends.
 type terms struct {
 	Grace, KillTimeout, TimeLimit time.Duration
+	WarmUp                        time.Duration
 	WaitChildren                  bool
 	Keep                          []string
 	UnlessOpen, Device            string
+	Deputy                        proc.ID
 }
 
 // launch is the first order. Descriptors come with it: the tripwire's two ends,
@@ -44,6 +46,8 @@ const (
 	actSignalGroup                // pass Signal to the job's group
 	actTerminate                  // ask the job to end, within Grace
 	actKill                       // kill it now
+	actDepute                     // Deputy takes the place of the Command's
+	actSetLimit                   // Limit takes the place of the time limit
 	actHurry                      // cut the clean-up short
 	actAwake                      // the caller has heard that the job went on
 	actLeaveSession               // make the job's group an orphan
@@ -54,6 +58,8 @@ type order struct {
 	Action action        `json:",omitempty"`
 	Signal unix.Signal   `json:",omitempty"`
 	Grace  time.Duration `json:",omitempty"`
+	Limit  time.Duration `json:",omitempty"`
+	Deputy proc.ID       `json:",omitzero"`
 	Launch *launch       `json:",omitempty"`
 }
 
@@ -118,6 +124,9 @@ func (r recoder) news(n news) news {
 		for i := range list {
 			list[i].Name = r(list[i].Name)
 		}
+	}
+	for i, file := range n.Done.SharedFiles {
+		n.Done.SharedFiles[i].Path = r(file.Path)
 	}
 	return n
 }

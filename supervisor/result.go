@@ -23,21 +23,27 @@ type EventKind int
 
 // The kinds of Event.
 const (
-	Suspended      EventKind = iota + 1 // the job has stopped, and the caller is about to
-	Interrupted                         // a second Ctrl-C: one more kills the job
-	TimeUp                              // the time limit has passed
-	EndingLeftover                      // processes outlived the top one, and are being ended
-	KeeperLost                          // the keeper died, and the caller is ending the job
-	Ending                              // the job has started to end, for any reason; told once
-	Signalled                           // a signal that ends programs came for the caller, or from the terminal
+	Suspended          EventKind = iota + 1 // the job has stopped, and the caller is about to
+	Interrupted                             // a second Ctrl-C: one more kills the job
+	TimeUp                                  // the time limit has passed
+	EndingLeftover                          // processes outlived the top one, and are being ended
+	KeeperLost                              // the keeper died, and the caller is ending the job
+	Ending                                  // the job has started to end, for any reason; told once
+	Signalled                               // a signal that ends programs came for the caller, or from the terminal
+	AwaitingBackground                      // the script has ended by starting commands with &; see Command.WarmUp
+	NoWorkBegan                             // none of those has opened a GPU in time, so they are leftovers
+	LimitSet                                // see Job.SetTimeLimit
 )
 
 // An Event is news of a running job.
 type Event struct {
 	Kind EventKind
-	// Count and Names go with EndingLeftover. Names may be cut short.
+	// Count and Names go with EndingLeftover, AwaitingBackground and NoWorkBegan. Names
+	// may be cut short.
 	Count int
 	Names []string
+	// TimeLimit goes with LimitSet.
+	TimeLimit time.Duration `json:",omitempty"`
 	// Deadline goes with Ending. What is left of the job then gets SIGKILL.
 	Deadline time.Time `json:"-"`
 	// Signal goes with Signalled: SIGTERM, SIGINT, SIGHUP or SIGQUIT, unless the
@@ -58,7 +64,7 @@ const (
 
 // A Result is how a job ended, and what it left.
 type Result struct {
-	Status syscall.WaitStatus // of the top process
+	Status syscall.WaitStatus // of the top process; but see Command.WarmUp
 	// Err says why there is no Status: the program could not be executed (an
 	// *ExecError), or the top process would not die.
 	Err   error `json:"-"`
@@ -75,6 +81,9 @@ type Result struct {
 	// process may be among them. With no Grace, both lists cover only the first 64
 	// processes to be killed.
 	KilledHolders []Process
+	// SharedFiles are still in /dev/shm, and were open or mapped when the job was ended.
+	// Mappings are read of the first 64 processes. The largest file comes first.
+	SharedFiles []SharedFile
 	// Outrun means that processes were still coming and going after KillTimeout, so
 	// some may be left that Survivors does not name.
 	Outrun bool

@@ -21,9 +21,10 @@ const (
 	handles // it has a handler, which is trusted to forward the signal
 	dies    // it takes the default action, which makes its children orphans
 
-	// The signal passes through these two.
+	// The signal passes through these three.
 	traps  // a script with a trap
 	passes // it ignores the signal or leaves it pending, or is a script with no trap
+	minds  // it serves a container and ends after it, so it gets no signal
 
 	// It passes through these too. They are ended once all is quiet below them.
 	prompts // an interactive shell; by SIGHUP
@@ -35,6 +36,8 @@ var closingSignals = map[role]unix.Signal{prompts: unix.SIGHUP, isInit: unix.SIG
 
 func (r *round) roleOf(m *member) role {
 	switch {
+	case standsBy(m):
+		return minds
 	case m.shell == interactiveShell:
 		return prompts
 	case m.ignores(unix.SIGTERM):
@@ -63,7 +66,7 @@ func (r *round) isCarrier(m *member) bool {
 		return false
 	}
 	hasSandbox := m.shell == notShell && slices.ContainsFunc(m.children, func(child *member) bool { return child.signals.Init })
-	return hasSandbox || r.pipes.readsFromBelow(m)
+	return hasSandbox || endsItsNamespace(m) || r.pipes.readsFromBelow(m)
 }
 
 // servesTerminal spots unbuffer and script(1), which run a trainer on a terminal of
@@ -95,4 +98,16 @@ func leadsTerminal(m *member) bool {
 func (r *round) leavesPending(m *member) bool {
 	stuck := m.signals.Pending.Has(unix.SIGTERM) && m.signals.Blocked.Has(unix.SIGTERM) && m.State == 'S'
 	return stuck && !m.holdsGPU && r.now.Sub(r.records[m.ID].askedAt) >= pendingPatience
+}
+
+// isBetweenCommands spots a script with a trap that is worth a moment's patience. In
+// `train & wait`, a signal that came before the wait would not interrupt it.
+func (r *round) isBetweenCommands(m *member) bool {
+	rec := r.records[m.ID]
+	hasTrap := m.shell == scriptShell && m.signals.Caught.Has(unix.SIGTERM)
+	if rec.role != unasked || !hasTrap || len(m.children) == 0 || r.now.Sub(rec.firstSeen) >= r.linger {
+		return false
+	}
+	isBusy := func(m *member) bool { return m.shell != notShell && (m.State == 'R' || m.State == 'D') }
+	return isBusy(m) || slices.ContainsFunc(m.children, isBusy)
 }

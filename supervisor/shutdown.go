@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/service"
 )
 
 // This file decides who gets which signal during the grace, by the roles in role.go.
@@ -17,9 +18,11 @@ import (
 
 // A record is what a shutdown remembers of one process.
 type record struct {
-	firstRound, lastRound int       // in which it was seen
+	firstRound, lastRound int // in which it was seen
+	firstSeen             time.Time
 	wasListening          bool      // it held a GPU and listened for SIGTERM when first seen
 	spareUntil            time.Time // a helper is not signalled before then
+	attendsUntil          time.Time // nor is a container's attendant
 
 	// The role is fixed when the process is asked, because a handler's first act is
 	// often to ignore the signal, or to restore its default.
@@ -29,14 +32,14 @@ type record struct {
 	wasShell   bool
 	pausedFor  []proc.ID // see exittrap.go
 	closeAt    time.Time // a carrier may drain its pipe or terminal until then
-	closed     bool      // it has had its closing signal
+	closedAt   time.Time // when it last had its closing signal
 }
 
 // A shutdown is the memory between rounds.
 type shutdown struct {
 	rounds  int
 	records map[proc.ID]*record
-	// signalled are the processes to which a keeper, now dead, had sent SIGTERM.
+	// signalled are the processes that have had SIGTERM from systemd, or from a keeper now dead.
 	signalled map[proc.ID]bool
 }
 
@@ -60,14 +63,15 @@ type delivery struct {
 type round struct {
 	*shutdown
 	stage
-	pipes      pipes
-	deliveries []delivery
+	pipes        pipes
+	hasContainer bool
+	deliveries   []delivery
 }
 
 // plan returns the signals that are due, in order, and takes them as sent.
 func (s *shutdown) plan(job snapshot, at stage) []delivery {
 	s.rounds++
-	r := round{shutdown: s, stage: at, pipes: findPipes(job)}
+	r := round{shutdown: s, stage: at, pipes: findPipes(job), hasContainer: job.hasContainer()}
 	for _, m := range job.members {
 		r.observe(m, len(job.holders) > 0)
 	}
@@ -75,7 +79,7 @@ func (s *shutdown) plan(job snapshot, at stage) []delivery {
 		switch {
 		case m.PID == at.top, s.hasAsked(m.ID):
 			r.visit(m)
-		case m.leadsToGPU(), at.orphansDue: // other orphans first have their moment
+		case m.leadsToGPU(), standsBy(m), at.orphansDue: // other orphans first have their moment
 			r.visitUnlessSpared(m)
 		}
 	}
@@ -95,9 +99,12 @@ func (r *round) observe(m *member, jobHoldsGPU bool) {
 		r.records = map[proc.ID]*record{}
 	}
 	if r.records[m.ID] == nil {
-		r.records[m.ID] = &record{firstRound: r.rounds, wasListening: m.holdsGPU && m.listens(unix.SIGTERM)}
+		r.records[m.ID] = &record{firstRound: r.rounds, firstSeen: r.now, wasListening: m.holdsGPU && m.listens(unix.SIGTERM)}
 	}
 	r.records[m.ID].lastRound = r.rounds
+	if m.service == service.Attendant && r.hasContainer {
+		r.records[m.ID].attendsUntil = r.now.Add(r.linger)
+	}
 	if m.leadsToGPU() {
 		return
 	}
@@ -119,6 +126,9 @@ func (r *round) visitUnlessSpared(m *member) (busy bool) {
 // visit asks m to end, and goes on below it if it will not pass that on. It
 // reports whether anything there may still be finishing its work.
 func (r *round) visit(m *member) (busy bool) {
+	if r.attends(m) || r.isBetweenCommands(m) {
+		return true
+	}
 	rec := r.records[m.ID]
 	if mustAsk(m, rec) {
 		r.ask(m)
@@ -133,7 +143,7 @@ func (r *round) visit(m *member) (busy bool) {
 		r.pauseOrRelease(m)
 		r.passThroughTrap(m)
 		return true
-	default: // passes, or one that close ends
+	default: // passes, minds, or one that close ends
 		busy = r.passThrough(m, m.children) || m.holderBelow
 		if busy {
 			rec.closeAt = r.now.Add(r.linger)
@@ -144,16 +154,20 @@ func (r *round) visit(m *member) (busy bool) {
 	}
 }
 
-// mustAsk is also true if a signal was lost: on a shell that then ran another
-// program in its own place, or on an init that had no handler yet.
+// mustAsk is also true if a signal was lost: on a shell that then ran another program
+// in its own place, on one that was not yet interactive, or on an init that had no handler yet.
 func mustAsk(m *member, rec *record) bool {
 	switch rec.role {
 	case unasked:
 		return true
 	case isInit:
 		return m.listens(unix.SIGTERM)
+	case dies: // a shell may set its trap between our look and the signal
+		return m.shell != notShell && (m.listens(unix.SIGTERM) || m.ignores(unix.SIGTERM))
 	default:
-		return rec.wasShell && m.shell == notShell && m.holdsGPU
+		becameTrainer := m.shell == notShell && m.holdsGPU
+		becamePrompt := m.shell == interactiveShell && rec.role != prompts
+		return rec.wasShell && (becameTrainer || becamePrompt)
 	}
 }
 
@@ -173,7 +187,7 @@ func (r *round) ask(m *member) {
 	rec.askedAt, rec.askedRound, rec.wasShell = r.now, r.rounds, m.shell != notShell
 
 	_, endsLater := closingSignals[rec.role]
-	if hasHeard || endsLater {
+	if hasHeard || endsLater || rec.role == minds {
 		return
 	}
 	if rec.role == traps {
@@ -230,10 +244,19 @@ func (r *round) close(m *member) {
 	readsOutput := readsPipe(m) || m.holdsTerminalMaster()
 	draining := rec.role == carries && readsOutput && r.now.Before(rec.closeAt)
 	hadSecondLook := rec.askedRound < r.rounds
-	if endsLater && hadSecondLook && !draining && !rec.closed {
-		rec.closed = true
+	isDue := rec.closedAt.IsZero() || r.missedHangUp(m)
+	if endsLater && hadSecondLook && !draining && isDue {
+		rec.closedAt = r.now
 		r.deliveries = append(r.deliveries, delivery{m, signal})
 	}
+}
+
+// missedHangUp spots a shell that is still at its prompt. bash only notes a SIGHUP that
+// comes on its way there, just as its command has ended, and then waits for a key.
+func (r *round) missedHangUp(m *member) bool {
+	rec := r.records[m.ID]
+	waitsForKey := rec.role == prompts && m.State == 'S' && len(m.children) == 0
+	return waitsForKey && r.now.Sub(rec.closedAt) >= r.linger
 }
 
 // callHolders is the last call, for the topmost GPU holders. A handler above them

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/service"
 )
 
 func set(signals ...unix.Signal) (s proc.SignalSet) {
@@ -35,6 +36,10 @@ var traits = map[string]func(*member){
 	"exit":    func(m *member) { m.signals.Caught |= set(unix.SIGABRT, unix.SIGVTALRM) },
 	"master":  func(m *member) { m.files = append(m.files, proc.Descriptor{Number: 3, Target: "/dev/ptmx"}) },
 	"pty":     func(m *member) { m.Session, m.files = m.PID, append(m.files, proc.Descriptor{Target: "/dev/pts/1"}) },
+	"monitor": func(m *member) { m.service = service.Monitor },
+	"attends": func(m *member) { m.service = service.Attendant },
+	"tini":    func(m *member) { m.service, m.signals.Init, m.inSigwait = service.Init, true, true },
+	"busy":    func(m *member) { m.State = 'R' },
 	"null":    func(m *member) { m.files = append(m.files, proc.Descriptor{Target: "/dev/null"}) },
 }
 
@@ -107,6 +112,14 @@ func TestWhoIsSignalled(t *testing.T) {
 		"and if it then ignores":      {{"top gpu handler, top/loader gpu", "top"}, {"top gpu ignores, top/loader gpu", ""}},
 		"or leaves it pending":        {{"top gpu blocks, top/loader gpu", "top"}, {"top gpu blocks pending, top/loader gpu", ""}},
 
+		"past a container's monitor and client": {
+			{"top script, top/client attends handler, mon monitor handler, mon/sh script init, sh/train gpu handler", "top train"},
+			{"client attends handler, mon monitor handler", ""}, {"client attends handler", ""}, {"", "client"},
+		},
+		"whose death would end the container": {
+			{"top tini, top/sh script, sh/run script, run/train gpu handler", "train"}, {"", ""}, {"top tini, top/sh script, sh/run script", "run sh"},
+		},
+
 		"through a trap":              {{trap + trainer + loader, "top train"}, {"", ""}},
 		"through nested shells":       {{trap + "top/sub script, sub/train gpu handler", "top sub train"}},
 		"through one that ignores":    {{"top ignores, " + trainer, "top train"}},
@@ -116,9 +129,12 @@ func TestWhoIsSignalled(t *testing.T) {
 		"no last call for one saving": {{"top handler, " + trainer, "top"}, {"!top handler, top/train gpu" + loader, ""}},
 		"an orphan at once":           {{"top, " + trainer, "top"}, {"train gpu handler", "train"}},
 		"unless it has heard":         {{"top handler, " + trainer, "top"}, {"train gpu" + loader, ""}},
+		"a trap that came late":       {{"top", "top"}, {trap + trainer, "top train"}, {"", ""}},
 		"a shell that became one":     {{trap + "top/sleep", "top sleep"}, {"top gpu handler", "top"}, {"", ""}},
 
 		"& is left to the trap":     {{trap + trainer + " &", "top"}, {"top script, " + trainer + " &", ""}},
+		"once it waits":             {{"top script handler busy, " + trainer + " &", ""}, {trap + trainer + " &", "top"}},
+		"or never will":             {{"top script handler busy, " + trainer + " &", ""}, {"", ""}, {"", "top"}},
 		"also with new handlers":    {{trap + "top/torchrun handler keys null, torchrun/train gpu handler", "top"}},
 		"but not without a trap":    {{"top script, " + trainer + " &", "top train"}},
 		"nor in the background":     {{"top script handler &, " + trainer + " &", "top train"}},
@@ -140,17 +156,20 @@ func TestWhoIsSignalled(t *testing.T) {
 		"nor on a queue":             {{"a 4>p, b 3<p", "a b"}},
 		"nor for its own child":      {{"a handler 3<p, a/b 1>p", "a"}},
 
-		"conda run goes last":   {{"top 3<p, " + trainer + " 1>p", "train"}, {"", ""}, {"top 3<p", ""}, {"", "top"}, {"", ""}},
-		"and $(train) at once":  {{"top script 3<p, " + trainer + " 1>p", "train"}, {"top script", "top"}},
-		"unbuffer too":          {{"top handler master, " + trainer + " pty", "train"}, {"top handler master", ""}, {"", "top"}},
-		"and the shell there":   {{"top handler master, top/sh script pty, sh/train gpu handler", "train"}, {"top handler master, top/sh script pty", "sh"}},
-		"but not Jupyter":       {{"top handler master, top/sh prompt pty, " + trainer, "top"}},
-		"and so does bwrap":     {{"top, top/one init, one/train gpu handler", "train"}, {"top, top/one init", "one:SIGKILL top"}},
-		"a prompt is hung up":   {{"top prompt ignores, " + trainer, "train"}, {"", ""}, {"top prompt ignores", "top:SIGHUP"}, {"", ""}},
-		"after a CPU job too":   {{"top prompt, top/train handler", "train"}, {"", ""}, {"top prompt", "top:SIGHUP"}},
-		"a deaf init is killed": {{"one init", ""}, {"", "one:SIGKILL"}},
-		"but not tini":          {{"one init", ""}, {"one init sigwait", "one"}, {"one init", ""}},
-		"nor a trainer":         {{"one init gpu handler", "one"}, {"one init gpu", ""}},
+		"conda run goes last":    {{"top 3<p, " + trainer + " 1>p", "train"}, {"", ""}, {"top 3<p", ""}, {"", "top"}, {"", ""}},
+		"and $(train) at once":   {{"top script 3<p, " + trainer + " 1>p", "train"}, {"top script", "top"}},
+		"unbuffer too":           {{"top handler master, " + trainer + " pty", "train"}, {"top handler master", ""}, {"", "top"}},
+		"and the shell there":    {{"top handler master, top/sh script pty, sh/train gpu handler", "train"}, {"top handler master, top/sh script pty", "sh"}},
+		"but not Jupyter":        {{"top handler master, top/sh prompt pty, " + trainer, "top"}},
+		"and so does bwrap":      {{"top, top/one init, one/train gpu handler", "train"}, {"top, top/one init", "one:SIGKILL top"}},
+		"a prompt is hung up":    {{"top prompt ignores, " + trainer, "train"}, {"", ""}, {"top prompt ignores", "top:SIGHUP"}, {"", ""}},
+		"again if it missed it":  {{"top prompt", ""}, {"", "top:SIGHUP"}, {"", ""}, {"", "top:SIGHUP"}},
+		"not while it tidies up": {{"top prompt", ""}, {"", "top:SIGHUP"}, {"top prompt, top/rm", ""}, {"", ""}},
+		"also one just starting": {{"top script ignores", "top"}, {"top prompt ignores", ""}, {"", "top:SIGHUP"}},
+		"after a CPU job too":    {{"top prompt, top/train handler", "train"}, {"", ""}, {"top prompt", "top:SIGHUP"}},
+		"a deaf init is killed":  {{"one init", ""}, {"", "one:SIGKILL"}},
+		"but not tini":           {{"one init", ""}, {"one init sigwait", "one"}, {"one init", ""}},
+		"nor a trainer":          {{"one init gpu handler", "one"}, {"one init gpu", ""}},
 	} {
 		s, tree := newScene(), ""
 		for i, round := range c {
@@ -199,6 +218,8 @@ func TestEveryTopmostHolderHearsOnce(t *testing.T) {
 	for range 3000 {
 		s, tree := newScene(), randomTree(random)
 		sent := strings.Fields(strings.Join([]string{s.play(tree), s.play(tree), s.play(tree), s.play("!" + tree), s.play("!" + tree)}, " "))
+		// A prompt that outlives its hang-up gets another.
+		sent = slices.DeleteFunc(sent, func(d string) bool { return strings.HasSuffix(d, ":SIGHUP") })
 		if len(slices.Compact(slices.Sorted(slices.Values(sent)))) != len(sent) {
 			t.Fatalf("%s\nsignalled twice: %v", tree, sent)
 		}

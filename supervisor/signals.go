@@ -12,8 +12,8 @@ import (
 // reservedSignal is the calling program's own. gpurun uses it for `cancel`.
 const reservedSignal = unix.Signal(40)
 
-func forwardedSignals() []unix.Signal {
-	return slices.DeleteFunc(sig.Catchable(), func(s unix.Signal) bool { return s == reservedSignal })
+func forwardedSignals(withheld []unix.Signal) []unix.Signal {
+	return slices.DeleteFunc(sig.Catchable(), func(s unix.Signal) bool { return s == reservedSignal || slices.Contains(withheld, s) })
 }
 
 // wasIgnored reports whether the calling process started with s ignored.

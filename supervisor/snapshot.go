@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/internal/sys/proc"
+	"github.com/gpurun/gpurun/internal/sys/service"
 )
 
 // A member is a process of the job, with what decides whether it gets a signal.
@@ -15,6 +16,7 @@ type member struct {
 	signals   proc.Signals
 	inSigwait bool
 	shell     shellKind
+	service   service.Kind
 	holdsGPU  bool
 	files     []proc.Descriptor
 
@@ -111,7 +113,7 @@ func readMember(p proc.Stat, device string, isParent bool) *member {
 	if p.State == hiddenState {
 		return m
 	}
-	m.signals = proc.ReadSignals(p.PID)
+	m.signals, m.service = proc.ReadSignals(p.PID), service.Of(p)
 	m.files, _ = proc.Descriptors(p)
 	m.holdsGPU = includeDevice(m.files, device)
 

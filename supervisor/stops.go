@@ -125,7 +125,7 @@ func (t *tree) anyMemberStopped() bool {
 }
 
 // awaitsChildren reports whether the job goes on without its top process.
-func (t *tree) awaitsChildren() bool { return t.terms.WaitChildren && !t.grace.begun() }
+func (t *tree) awaitsChildren() bool { return t.outlastsTop() && !t.grace.begun() }
 
 // childrensStop finds a stop that no signal of ours announced: SIGSTOP, or one that
 // a child raised itself. As for a shell, the job has stopped once all of them have.

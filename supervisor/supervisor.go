@@ -21,8 +21,11 @@ package supervisor
 //	caller.go, signals.go            the caller's loop: signals become orders
 //	jobcontrol.go, foreground.go     stops, and who has the terminal
 //	keeper.go, tree.go               the keeper's loop: run, grace, kill
+//	script.go, background.go         a script that ends by starting commands with &
+//	staggered.go                     those of them that end before it
 //	deliver.go, stops.go             how it passes signals on, and reports stops
 //	grace.go, shutdown.go, role.go   who gets SIGTERM when
+//	services.go, deputy.go           what a container changes about that
 //	kill.go                          SIGKILL, until no child is left
 //	takeover.go                      the caller runs the tree if the keeper dies
 //
@@ -31,6 +34,7 @@ package supervisor
 
 import (
 	"os"
+	"syscall"
 	"time"
 
 	"github.com/gpurun/gpurun/supervisor/process"
@@ -62,13 +66,24 @@ type Command struct {
 	TimeLimit time.Duration
 	// WaitChildren makes the job last until its last process ends.
 	WaitChildren bool
+	// WarmUp, if not zero, is for a script that succeeds, and whose last act was to start
+	// commands with &. They have this long to open a Device, and the job lasts until
+	// those that do have ended. Its status is that of the first to fail.
+	WarmUp time.Duration
 	// NoForceQuit stops three presses of Ctrl-C from killing the job.
 	NoForceQuit bool
+	// Withhold are signals that stay with the calling program, and do not reach the job.
+	Withhold []syscall.Signal
 	// Device is text in the path of a GPU's device file, such as "/dev/nvidia". A
 	// process that has such a file open is a GPU holder: when the job is asked to
 	// end, it is told first and its helpers wait for it. If Device is empty,
 	// UnlessOpen stands in.
 	Device string
+
+	// Deputy, if set, gets SIGTERM in the job's place, and is trusted to end work that
+	// the job has handed to a daemon; see Shutdown. Once it has died, the job is asked
+	// as usual. SIGKILL comes after the grace either way.
+	Deputy ProcessID
 
 	// Keep names leftover daemons to spare, along with their descendants.
 	Keep []string

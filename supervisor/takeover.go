@@ -60,7 +60,7 @@ func (c *caller) takeOver() {
 // inheritTree rebuilds the keeper's tree from the news.
 func (c *caller) inheritTree() *tree {
 	t := newTree(c.job.command.terms(), c.job.PID(), c.hear)
-	t.owns = c.ownership()
+	t.owns, t.terms.Deputy = c.ownership(), c.deputy
 	if c.status != nil {
 		t.setStatus(*c.status)
 	} else if !proc.IsChild(t.top) {

@@ -33,21 +33,26 @@ type tree struct {
 	top     int  // also the job's process group
 	topGone bool // it has been reaped
 	flooded bool // there is more to reap, and no SIGCHLD may say so
+	began   time.Time
 	limitAt time.Time
+	// sharesServices means that the last listing of children passed over a shared service.
+	sharesServices bool
 
-	stops     stops
-	grace     grace
-	killing   killing
-	leftovers leftovers
-	outcome   outcome
+	stops      stops
+	background background
+	grace      grace
+	killing    killing
+	leftovers  leftovers
+	shared     sharedFiles
+	outcome    outcome
 }
 
 func newTree(terms terms, top int, tell func(news)) *tree {
-	t := &tree{terms: terms, top: top, tell: tell, leftovers: newLeftovers()}
+	t := &tree{terms: terms, top: top, tell: tell, leftovers: newLeftovers(), shared: newSharedFiles()}
+	t.background.since = time.Now()
 	t.grace = grace{length: terms.Grace, paused: map[int]bool{}}
-	if terms.TimeLimit > 0 {
-		t.limitAt = time.Now().Add(terms.TimeLimit)
-	}
+	t.began = time.Now()
+	t.setLimit(terms.TimeLimit)
 	return t
 }
 
@@ -64,6 +69,10 @@ func (t *tree) obey(o order) {
 		t.terminateUnlessFinished(o.Grace)
 	case actKill:
 		t.setDeadline(Killed, 0)
+	case actDepute:
+		t.terms.Deputy = o.Deputy
+	case actSetLimit:
+		t.replaceLimit(o.Limit)
 	case actHurry:
 		t.outcome.Hurried = true
 		t.setDeadline(Finished, 0)
@@ -136,12 +145,13 @@ func (t *tree) advance() (next time.Time, done bool) {
 		return time.Time{}, true
 	}
 	now := time.Now()
+	whileRunning := earliest(t.limitAt, t.background.nextLook)
 	switch {
 	case !t.grace.begun() && t.topGone && len(t.terms.Keep) > 0:
 		// A child can turn into a kept daemon without a word, by exec.
-		return earliest(t.limitAt, now.Add(time.Second)), false
+		return earliest(whileRunning, now.Add(time.Second)), false
 	case !t.grace.begun():
-		return t.limitAt, false
+		return whileRunning, false
 	case now.Before(t.grace.endsAt):
 		return t.spendGrace(now), false
 	default:
@@ -149,10 +159,14 @@ func (t *tree) advance() (next time.Time, done bool) {
 	}
 }
 
+// outlastsTop reports whether the job is to go on without its top process.
+func (t *tree) outlastsTop() bool { return t.terms.WaitChildren || t.background.awaited }
+
 func (t *tree) beginEndingIfDue() {
+	t.followBackground(time.Now())
 	timeIsUp := !t.limitAt.IsZero() && !time.Now().Before(t.limitAt)
 	switch {
-	case t.topGone && !t.terms.WaitChildren:
+	case t.topGone && !t.outlastsTop():
 		t.setDeadline(Finished, t.terms.Grace)
 	case timeIsUp:
 		t.tell(news{Event: &Event{Kind: TimeUp}})
@@ -173,6 +187,7 @@ func (t *tree) reap() (reaped int, childless bool) {
 		if hasEnded(status) {
 			reaped++
 			t.noteReaped(pid)
+			t.commandEnded(pid, status)
 		}
 		if pid == t.top && !t.topGone {
 			t.topChanged(status)
@@ -196,7 +211,7 @@ func (t *tree) noteReaped(pid int) {
 }
 
 func (t *tree) isEnding() bool {
-	if t.topGone && !t.terms.WaitChildren {
+	if t.topGone && !t.outlastsTop() {
 		return true
 	}
 	return t.grace.begun()
@@ -209,11 +224,20 @@ func (t *tree) topChanged(status unix.WaitStatus) {
 	}
 	if hasEnded(status) {
 		t.setStatus(status)
+		t.beginBackground()
 		t.settleStop()
-		t.tell(news{Exited: &status})
+		t.tellStatus()
 	}
 	// Continued or dead, it is no longer stopped.
 	t.reportResumed()
+}
+
+// tellStatus waits for a script's last commands. Should the keeper be killed meanwhile,
+// the caller must not take the script's success for theirs.
+func (t *tree) tellStatus() {
+	if !t.background.awaited {
+		t.tell(news{Exited: new(unix.WaitStatus(t.outcome.Status))})
+	}
 }
 
 func (t *tree) setStatus(status unix.WaitStatus) {
@@ -223,13 +247,17 @@ func (t *tree) setStatus(status unix.WaitStatus) {
 }
 
 // onlySparedLeft is the proof of the end where ECHILD will not come, because
-// some children are kept or are not the job's. Every descendant has an ancestor
+// some children are kept, shared or not the job's. Every descendant has an ancestor
 // among our children, dead or alive, until we reap that one.
 func (t *tree) onlySparedLeft() bool {
-	if t.flooded || !t.maySpareSome() {
+	mayFindServices := proc.Usable() && (t.killing.began.IsZero() || t.killing.amongServices)
+	if t.flooded || !t.maySpareSome() && !mayFindServices {
 		return false
 	}
 	for range t.children() {
+		return false
+	}
+	if !t.maySpareSome() && !t.sharesServices {
 		return false
 	}
 	// A child that died during the listing may have handed on children of its own.
@@ -242,6 +270,7 @@ func (t *tree) finish() *outcome {
 	t.announceLeftovers()
 	t.outcome.Leftovers = t.leftovers.list
 	t.outcome.EndedHolders = t.leftovers.holders()
+	t.outcome.SharedFiles = t.shared.remaining()
 	return &t.outcome
 }
 

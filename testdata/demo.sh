@@ -11,7 +11,10 @@ mkdir dev
 cp "$sim/libnvidia-ml.so.1" .
 cp "$root/testdata/machines/shared-server" machine
 unset CUDA_VISIBLE_DEVICES SLURM_JOB_ID "${!GPURUN_@}"
-export PATH=${DEMO_BIN:-$root/bin}:$sim:$PATH
+# A demo's --detach must not turn on the user's linger.
+mkdir no-systemd
+ln -s /bin/false no-systemd/loginctl
+export PATH=${DEMO_BIN:-$root/bin}:$sim:$dir/no-systemd:$PATH
 export GPUSIM=$dir LD_LIBRARY_PATH=$dir GPURUN_STATE_DIR=$dir/state XDG_STATE_HOME=$dir
 export GPURUN_POLICY=/dev/null GPURUN_USAGE_DIR=$dir/usage
 # A simulated job lasts only while this script holds the leash.

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/gpurun/gpurun/internal/cli"
+	"github.com/gpurun/gpurun/internal/container"
 	"github.com/gpurun/gpurun/internal/driver"
 	"github.com/gpurun/gpurun/internal/notify"
 	_ "github.com/gpurun/gpurun/internal/sys/headstart"
@@ -17,7 +18,7 @@ import (
 var version, commit = "devel", ""
 
 func main() {
-	if driver.RunProbe() || supervisor.RunKeeper() || notify.RunNotifier() {
+	if driver.RunProbe() || supervisor.RunKeeper() || notify.RunNotifier() || container.RunMinder() {
 		return
 	}
 	status := cli.Run(cli.Build{Version: version, Commit: commit}, os.Args[1:])

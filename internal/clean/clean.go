@@ -9,12 +9,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/holding"
+	"github.com/gpurun/gpurun/internal/lists"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/status"
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/users"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 // Options say whose processes may be ended, and how.
@@ -24,6 +25,8 @@ type Options struct {
 	// Grace is from SIGTERM until SIGKILL. Timeout bounds the wait for the
 	// processes to die, and then that for their memory.
 	Grace, Timeout time.Duration
+	// DriverTimeout bounds each wait for the driver.
+	DriverTimeout time.Duration
 }
 
 // A Survey is who held the GPUs at one moment.
@@ -31,49 +34,61 @@ type Survey struct {
 	// StateErr, if not nil, is why leftovers could not be recognised.
 	StateErr error
 
-	options  Options
-	machine  *machine.Machine
-	snapshot placement.Snapshot
-	holders  []cleanup.Holder
+	options    Options
+	machine    *machine.Machine
+	snapshot   placement.Snapshot
+	holders    []holding.Holder
+	containers []leftContainer
 }
 
 // Look takes a survey. Leftovers are proven without the driver, so a broken one is
-// an error only if there are none to end.
-func Look(ctx context.Context, m *machine.Machine, o Options) (Survey, error) {
+// an error only if there are none to end. The survey must be closed even then.
+func Look(ctx context.Context, o Options) (Survey, error) {
+	m := machine.Open(machine.Config{DriverTimeout: o.DriverTimeout})
 	snapshot, driverErr := m.Snapshot(ctx)
 	leftovers, stateErr := m.Leftovers()
-	s := Survey{StateErr: stateErr, options: o, machine: m, snapshot: snapshot, holders: cleanup.Holders(snapshot, leftovers)}
+	s := Survey{StateErr: stateErr, options: o, machine: m, snapshot: snapshot, containers: leftContainers(m)}
+	for _, c := range s.containers {
+		leftovers = append(leftovers, c.processes...)
+	}
+	s.holders = holding.Holders(snapshot, leftovers)
 	if slices.ContainsFunc(s.holders, s.mayEnd) {
 		return s, nil
 	}
 	return s, driverErr
 }
 
-func (s Survey) mayEnd(h cleanup.Holder) bool {
+// Close lets go of the driver.
+func (s Survey) Close() { s.machine.Close() }
+
+func (s Survey) mayEnd(h holding.Holder) bool {
 	// A holder with no start time is gone, concealed or in another namespace.
-	return h.ID.Start != 0 && s.coversUser(h.User)
+	if h.ID.Start == 0 {
+		return false
+	}
+	return s.coversUser(h.User) || s.inContainer(h)
 }
 
 func (s Survey) coversUser(uid int) bool { return uid == os.Geteuid() || s.options.AllUsers }
 
 // Forgotten returns the leftovers, suspects and stopped GPU processes.
-func (s Survey) Forgotten() []cleanup.Holder {
-	return slices.DeleteFunc(slices.Clone(s.holders), func(h cleanup.Holder) bool { return !s.mayEnd(h) || !status.Reclaimable(h) })
+func (s Survey) Forgotten() []holding.Holder {
+	return lists.Filter(s.holders, func(h holding.Holder) bool { return s.mayEnd(h) && status.Reclaimable(h) })
 }
 
 // HasHolders reports whether some process could be ended by its PID.
 func (s Survey) HasHolders() bool {
-	return slices.ContainsFunc(s.holders, func(h cleanup.Holder) bool { return s.mayEnd(h) && !h.Resident })
+	return slices.ContainsFunc(s.holders, func(h holding.Holder) bool { return s.mayEnd(h) && !h.Resident })
 }
 
 // Proven returns those of some holders that may be ended without asking.
-func Proven(holders []cleanup.Holder) []cleanup.Holder {
-	return slices.DeleteFunc(slices.Clone(holders), func(h cleanup.Holder) bool { return h.State != cleanup.Leftover })
+func Proven(holders []holding.Holder) []holding.Holder {
+	return lists.Filter(holders, func(h holding.Holder) bool { return h.State == holding.Leftover })
 }
 
 // Named checks that each PID holds a GPU, so that a slip of the finger ends nothing.
-func (s Survey) Named(pids []int) (named []cleanup.Holder, err error) {
-	pids = processesOf(pids)
+func (s Survey) Named(pids []int) (named []holding.Holder, err error) {
+	pids = lists.Map(pids, processOf)
 	slices.Sort(pids)
 	for _, pid := range slices.Compact(pids) {
 		h, err := s.named(pid)
@@ -85,22 +100,19 @@ func (s Survey) Named(pids []int) (named []cleanup.Holder, err error) {
 	return named, nil
 }
 
-// processesOf replaces each thread's ID by its process's. Some drivers list those,
-// and nvidia-smi then shows them.
-func processesOf(ids []int) (pids []int) {
-	for _, id := range ids {
-		if owner, isThread := proc.ThreadOwner(id); isThread {
-			id = owner
-		}
-		pids = append(pids, id)
+// processOf replaces a thread's ID by its process's. Some drivers list those, and
+// nvidia-smi then shows them.
+func processOf(id int) int {
+	if owner, isThread := proc.ThreadOwner(id); isThread {
+		return owner
 	}
-	return pids
+	return id
 }
 
-func (s Survey) named(pid int) (cleanup.Holder, error) {
+func (s Survey) named(pid int) (holding.Holder, error) {
 	stat, _ := proc.ReadStat(pid)
 	h, lives := s.holder(stat.ID)
-	onNoGPU := len(h.Uses) == 0 && h.State != cleanup.Leftover
+	onNoGPU := len(h.Uses) == 0 && h.State != holding.Leftover
 	switch {
 	case !lives:
 		return h, fmt.Errorf("there is no process %d; if the driver still lists it, a process that it forked pins its memory", pid)
@@ -115,16 +127,16 @@ func (s Survey) named(pid int) (cleanup.Holder, error) {
 }
 
 // holder describes a live process, even if it only has a device open.
-func (s Survey) holder(id cleanup.ProcessID) (h cleanup.Holder, lives bool) {
-	found := cleanup.Describe([]cleanup.ProcessID{id})
+func (s Survey) holder(id proc.ID) (h holding.Holder, lives bool) {
+	found := holding.Describe([]proc.ID{id})
 	if len(found) == 0 {
 		return h, false
 	}
-	if at := slices.IndexFunc(s.holders, func(known cleanup.Holder) bool { return known.ID == id }); at >= 0 {
+	if at := slices.IndexFunc(s.holders, func(known holding.Holder) bool { return known.ID == id }); at >= 0 {
 		return s.holders[at], true
 	}
 	h = found[0]
-	h.Uses = cleanup.Opened(s.snapshot, id)
+	h.Uses = holding.Opened(s.snapshot, id)
 	return h, true
 }
 

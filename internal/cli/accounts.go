@@ -1,34 +1,22 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/driver"
-	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/internal/policy"
-	"github.com/gpurun/gpurun/internal/sys/slowfs"
-	"github.com/gpurun/gpurun/internal/sys/users"
 	"github.com/gpurun/gpurun/internal/ui"
-	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/internal/usage"
 	"github.com/gpurun/gpurun/internal/usage/totals"
-	"github.com/gpurun/gpurun/placement"
 )
 
 const (
 	// defaultPeriod is what the accounts cover without --since.
 	defaultPeriod = 30 * 24 * time.Hour
-	// namesPatience is the wait for the driver, which only names the GPUs.
-	namesPatience = 5 * time.Second
-	// readPatience is the wait for all the records.
-	readPatience = 2 * time.Minute
+	// outsiders is said where no legend can say it.
+	outsiders = "programs started without gpurun are not counted"
 )
 
 // accountsOptions are those of `history` that are about all users' use.
@@ -69,7 +57,7 @@ func (o *accountsOptions) wanted(in *invocation) bool {
 }
 
 // check refuses the combinations that make no sense.
-func (o *accountsOptions) check(in *invocation, asJSON bool) {
+func (o *accountsOptions) check(in *invocation, asJSON bool) error {
 	view := "--by"
 	if o.timeline {
 		view = "--timeline"
@@ -77,25 +65,26 @@ func (o *accountsOptions) check(in *invocation, asJSON bool) {
 	machineReadable := asJSON || o.csv
 	switch {
 	case o.timeline && in.given("by"):
-		in.fail(errors.New("give either --by or --timeline"))
+		return errors.New("give either --by or --timeline")
 	case o.timeline && machineReadable:
-		in.fail(errors.New("--timeline is a picture; for JSON or CSV, give --by gpu or --by day"))
+		return errors.New("--timeline is a picture; for JSON or CSV, give --by gpu or --by day")
 	case o.csv && !in.given("by"):
-		in.fail(errors.New("--csv is for totals; add --by user, gpu or day"))
+		return errors.New("--csv is for totals; add --by user, gpu or day")
 	case !o.timeline && !in.given("by"):
-		in.fail(errors.New("--month is for the accounts; add --by user, or --timeline"))
+		return errors.New("--month is for the accounts; add --by user, or --timeline")
 	case o.csv && asJSON:
-		in.fail(errors.New("give either --json or --csv"))
+		return errors.New("give either --json or --csv")
 	case in.given("month") && in.given("since"):
-		in.fail(errors.New("give either --since or --month"))
+		return errors.New("give either --since or --month")
 	case len(in.args) > 0:
-		in.fail(fmt.Errorf("%s covers all users' jobs, and takes no %q", view, in.args[0]))
+		return fmt.Errorf("%s covers all users' jobs, and takes no %q", view, in.args[0])
 	}
 	for _, name := range []string{"last", "failed"} {
 		if in.given(name) {
-			in.fail(fmt.Errorf("--%s is for the list of your own runs, and not for %s", name, view))
+			return fmt.Errorf("--%s is for the list of your own runs, and not for %s", name, view)
 		}
 	}
+	return nil
 }
 
 func (o *accountsOptions) period(in *invocation, since time.Duration, now time.Time) usage.Period {
@@ -110,35 +99,37 @@ func (o *accountsOptions) period(in *invocation, since time.Duration, now time.T
 }
 
 func (o *accountsOptions) run(in *invocation, since time.Duration, asJSON bool) (exit, error) {
-	o.check(in, asJSON)
-	if err := in.usageError(); err != nil {
-		return 0, err
+	if err := o.check(in, asJSON); err != nil {
+		return in.refuse(err)
 	}
-	books := openBooks(in.log)
-	period := o.period(in, since, books.now)
+	books := totals.OpenBooks(in.log)
+	period := o.period(in, since, books.Now)
 	var err error
 	if o.timeline {
-		err = books.printTimeline(period)
+		err = printTimeline(books, period, in.log)
 	} else {
-		err = o.printTotals(books, period, asJSON)
+		err = o.printTotals(books, period, asJSON, in.log)
 	}
-	if err == nil && books.dir.Temporary {
+	if err == nil && books.Dir.Temporary {
 		in.log.Info("accounts", "these records are in the state directory, and last only until a reboot")
 		in.log.Hint("to keep those of later jobs: sudo install -d -m 1777 " + usage.SystemDir)
 	}
 	return exitOK, err
 }
 
-func (o *accountsOptions) printTotals(b books, period usage.Period, asJSON bool) error {
+func (o *accountsOptions) printTotals(b totals.Books, period usage.Period, asJSON bool, log *ui.Log) error {
 	adder := totals.NewAdder(o.by, period)
-	if err := b.read(period, adder.Add); err != nil {
+	if err := b.Read(period, adder.Add); err != nil {
 		return err
 	}
 	var here totals.Machine
 	if o.by == totals.ByGPU {
-		here = b.machine()
+		here = b.Machine()
 	}
-	table := adder.Table(b.dir, here)
+	table := adder.Table(b.Dir, here)
+	if asJSON || o.csv {
+		log.Info("accounts", outsiders)
+	}
 	switch {
 	case asJSON:
 		_, err := os.Stdout.Write(ui.JSON(table, true))
@@ -146,78 +137,26 @@ func (o *accountsOptions) printTotals(b books, period usage.Period, asJSON bool)
 	case o.csv:
 		return table.WriteCSV(os.Stdout)
 	case len(table.Rows) == 0:
-		b.sayEmpty()
+		sayNoUse(b, log)
 		return nil
 	}
-	_, err := fmt.Print(table.Draw(totalsScreen()))
+	_, err := fmt.Print(table.Draw(ui.Stdout()))
 	return err
 }
 
-func totalsScreen() totals.Screen {
-	s := screen()
-	return totals.Screen{Width: s.Width, Colour: s.Colour}
-}
-
-// books are the sources of the accounts.
-type books struct {
-	log *ui.Log
-	dir usage.Dir
-	// state is as of now, which is before any record is read.
-	state   ledger.State
-	now     time.Time
-	machine func() totals.Machine
-}
-
-func openBooks(log *ui.Log) books {
-	ctx := context.Background()
-	// A misspelt usage_dir would otherwise show as a lab at rest.
-	for _, warning := range policy.Load(ctx).Warnings {
-		log.Warn("policy", warning)
-	}
-	state, err := (&ledger.Ledger{Path: ledger.DefaultPath()}).Read()
-	if err != nil {
-		log.Warn("state", fmt.Sprintf("%v; running jobs count only as far as they are recorded", err))
-	}
-	return books{log: log, dir: usage.Locate(ctx), state: state, now: time.Now(), machine: sync.OnceValue(readMachine)}
-}
-
-// readMachine gives no GPUs if the driver does not. The records have names too.
-func readMachine() totals.Machine {
-	client := driver.Client{Timeout: namesPatience}
-	defer client.Close()
-	reading, _ := client.Read(context.Background(), driver.Query{})
-	host, _ := os.Hostname()
-	return totals.Machine{Host: host, GPUs: reading.GPUs}
-}
-
-func (b books) read(period usage.Period, visit func(usage.Run)) error {
-	var live []usage.Run
-	if len(b.state.Jobs) > 0 {
-		live = usage.Live(b.state, placement.Snapshot{GPUs: b.machine().GPUs}, b.now)
-	}
-	problems, err := slowfs.Within(context.Background(), readPatience, func() (map[int]usage.Problems, error) {
-		return b.dir.Read(period, live, visit)
-	})
-	if err != nil {
-		return fmt.Errorf("cannot read the accounts in %s: %w", b.dir.Path, err)
-	}
-	for _, uid := range slices.Sorted(maps.Keys(problems)) {
-		b.log.Warn("accounts", fmt.Sprintf("left out, of user %s in %s: %s", text.Safe(users.Name(uid)), b.dir.Path, problems[uid]))
-	}
-	return nil
-}
-
-func (b books) printTimeline(period usage.Period) error {
+func printTimeline(b totals.Books, period usage.Period, log *ui.Log) error {
 	timeline := totals.NewTimeline(period)
-	if err := b.read(period, timeline.Add); err != nil {
+	if err := b.Read(period, timeline.Add); err != nil {
 		return err
 	}
 	if timeline.IsEmpty() {
-		b.sayEmpty()
+		sayNoUse(b, log)
 		return nil
 	}
-	_, err := fmt.Print(timeline.Draw(totalsScreen(), b.machine()))
+	_, err := fmt.Print(timeline.Draw(ui.Stdout(), b.Machine()))
 	return err
 }
 
-func (b books) sayEmpty() { b.log.Info("accounts", "no use in that time is recorded in "+b.dir.Path) }
+func sayNoUse(b totals.Books, log *ui.Log) {
+	log.Info("accounts", "no use in that time is recorded in "+b.Dir.Path+"; "+outsiders)
+}

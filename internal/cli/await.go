@@ -3,16 +3,11 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
-	"os"
+	"time"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpurun/gpurun/internal/jobs"
-	"github.com/gpurun/gpurun/internal/report"
-	"github.com/gpurun/gpurun/internal/report/history"
-	"github.com/gpurun/gpurun/internal/ui"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 func awaitCommand() *command {
@@ -30,60 +25,36 @@ Examples:
   gpurun await 'lr-*' && python pick_best.py
   gpurun await --all
 `,
-			Flags: flags(&option{Name: "all", Value: toggle(&o.all), Usage: "all of your queued and running jobs on this host"}),
+			Flags: flags(
+				&option{Name: "all", Value: toggle(&o.all), Usage: "your live jobs on this host, and your latest batch there"},
+				&option{Name: "timeout", Value: duration(&o.timeout), Usage: "exit 124 after this long, and leave the jobs alone"},
+			),
 		},
 		takesJobs: true,
 		run:       o.run,
 	}
 }
 
-type awaitOptions struct{ all bool }
+type awaitOptions struct {
+	all     bool
+	timeout time.Duration
+}
 
 func (o *awaitOptions) run(in *invocation) (exit, error) {
 	if o.all == (len(in.args) > 0) {
-		in.fail(errors.New("name the jobs to wait for, or write --all"))
+		return in.refuse(errors.New("name the jobs to wait for, or write --all"))
 	}
-	if err := in.usageError(); err != nil {
-		return 0, err
+	var deadline time.Time
+	if in.given("timeout") {
+		deadline = time.Now().Add(o.timeout)
 	}
-	store, all, err := loadJobs()
+	known, err := jobs.Load(in.log)
 	if err != nil {
 		return 0, err
 	}
-	awaited, err := o.choose(all, in.args)
+	awaited, err := known.ToAwait(in.args)
 	if err != nil {
 		return 0, err
 	}
-	return untilCtrlC(func(ctx context.Context) (exit, error) { return await(ctx, store, awaited, in.log) })
-}
-
-// choose leaves out the job that this command is a part of, which cannot end first.
-func (o *awaitOptions) choose(all jobs.List, words []string) (jobs.List, error) {
-	others := all.Where(func(j jobs.Job) bool { return j.ID != os.Getenv(machine.JobVariable) })
-	if o.all {
-		return others.Where(jobs.Job.Live).Where(jobs.OnThisHost), nil
-	}
-	found, err := others.FindAll(words)
-	return found, withJobsHint(err)
-}
-
-func await(ctx context.Context, store history.Store, awaited jobs.List, log *ui.Log) (exit, error) {
-	ended, err := awaited.Watch(ctx, store, func(now jobs.List) error {
-		if log.CanRedraw() {
-			log.Live(now.Progress())
-		}
-		return nil
-	})
-	if err != nil {
-		return 0, err
-	}
-	if log.CanRedraw() {
-		log.Info("await", ended.Progress())
-	}
-	first, failed := ended.FirstFailure()
-	if !failed {
-		return exitOK, nil
-	}
-	err = fmt.Errorf("job %s %s", first.Title(), jobs.Fate(first))
-	return 0, report.Failure{Err: err, Hint: "see 'gpurun history " + first.ID + "'", Status: jobs.StatusOf(first)}
+	return untilCtrlC(func(ctx context.Context) (exit, error) { return exitOK, known.Await(ctx, awaited, deadline) })
 }

@@ -2,13 +2,11 @@ package cli
 
 import (
 	"errors"
-	"slices"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpurun/gpurun/internal/jobs"
-	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/internal/report"
+	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
@@ -20,7 +18,7 @@ func cancelCommand() *command {
 			ArgsUsage: "JOB... | --queued | --all",
 			Usage:     "end your queued or running jobs",
 			Description: `End your own jobs, the queued ones first, and return when they are gone. A
-running job is ended as by SIGTERM.
+running job is ended as by SIGTERM. Root may give any job's whole ID.
 
 ` + aboutJOB + `
 Examples:
@@ -31,61 +29,48 @@ Examples:
 			Flags: flags(
 				&option{Name: "queued", Value: toggle(&o.queued), Usage: "all of your jobs that are waiting"},
 				&option{Name: "all", Value: toggle(&o.all), Usage: "all of your jobs"},
+				&option{Name: "gone-host", Value: anyText("HOST", &o.goneHost), Usage: "count your jobs on HOST, which is gone for good, as lost"},
 			),
 		},
-		reserved:  true,
 		takesJobs: true,
 		run:       o.run,
 	}
 }
 
-type cancelOptions struct{ queued, all bool }
+type cancelOptions struct {
+	queued, all bool
+	goneHost    string
+}
 
 func (o *cancelOptions) run(in *invocation) (exit, error) {
-	byID, byKind := len(in.args) > 0, o.queued || o.all
-	if byID == byKind {
-		in.fail(errors.New("name the jobs to cancel: either JOB..., or --queued, or --all"))
+	byID, byKind, byHost := len(in.args) > 0, o.queued || o.all, o.goneHost != ""
+	isClear := byID != byKind
+	if byHost {
+		isClear = !byID && !byKind
 	}
-	if err := in.usageError(); err != nil {
-		return 0, err
+	if !isClear {
+		return in.refuse(errors.New("name the jobs to cancel: either JOB..., or --queued, or --all, or --gone-host"))
 	}
-	book := ledger.Ledger{Path: ledger.DefaultPath()}
-	state, err := book.Read()
-	if err != nil {
-		return 0, err
+	if byHost {
+		return exitOK, giveUp(o.goneHost, in.log)
 	}
-	entries, err := o.entries(state, in.args)
-	if err != nil {
-		return 0, report.Failure{Err: err, Hint: "'gpurun status' shows the jobs; nothing was cancelled", Status: exitError}
-	}
-	if len(entries) == 0 {
-		in.log.Info("cancelled", "you have no such job")
-		return exitOK, nil
-	}
-
-	cancelled, err := book.Cancel(entries)
-	if err == nil {
-		jobs.AwaitStored(entries)
-	}
+	cancelled, err := jobs.Cancel{Words: in.args, OnlyQueued: o.queued && !o.all}.Run()
 	if cancelled.Queued > 0 {
 		in.log.Info("cancelled", "cancelled "+text.Count(cancelled.Queued, "queued job", "queued jobs"))
 	}
 	if cancelled.Running > 0 {
 		in.log.Info("cancelled", "cancelled "+text.Count(cancelled.Running, "running job", "running jobs"))
 	}
-	if _, left := errors.AsType[*ledger.LeftoversError](err); left {
-		return 0, report.Failure{Err: err, Hint: "run 'gpurun clean'", Status: exitHeld}
+	if err == nil && cancelled.Queued+cancelled.Running == 0 {
+		in.log.Info("cancelled", "you have no such job")
 	}
 	return exitOK, err
 }
 
-// entries returns the jobs that the command line names.
-func (o *cancelOptions) entries(state ledger.State, words []string) ([]ledger.Entry, error) {
-	switch {
-	case o.all:
-		return ledger.Own(slices.Concat(state.Queue, state.Jobs)), nil
-	case o.queued:
-		return ledger.Own(state.Queue), nil
+func giveUp(host string, log *ui.Log) error {
+	lost, err := jobs.GiveUp(host)
+	for _, j := range lost {
+		log.Info("lost", "job "+j.Title()+" now counts as lost")
 	}
-	return jobs.InLedger(state, words)
+	return err
 }

@@ -10,18 +10,18 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/cleanup"
 	"github.com/gpurun/gpurun/internal/clean"
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/status"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
-	"github.com/gpurun/gpurun/placement/machine"
+	"github.com/gpurun/gpurun/placement"
 )
 
 func cleanCommand() *command {
@@ -36,7 +36,8 @@ With no terminal it only lists them. With PIDs, end those GPU holders and their
 descendants. Then verify that the memory came back.
 
 A leftover is proven to remain of a gpurun job whose supervisors were killed. A
-suspect probably pins a dead process's memory, but may be a starting job.
+suspect probably pins a dead process's memory, but may be a starting job. Ending
+a leftover in a job's container stops that container.
 
 Examples:
   gpurun clean
@@ -47,35 +48,38 @@ Examples:
 				&option{Name: "yes", Aliases: short("y"), Value: toggle(&o.yes), Usage: "end the leftovers, and only them, without asking"},
 				&option{Name: "dry-run", Value: toggle(&o.dryRun), Usage: "end nothing"},
 				&option{Name: "all-users", Value: toggle(&o.AllUsers), Usage: "as root, include other users' processes"},
+				&option{Name: "failing", Value: anyText("LIST", &o.failing).repeatable(), Usage: "only clear the mark 'failing' from these GPUs"},
 				graceOption(&o.Grace, "from SIGTERM until SIGKILL"),
 				verifyTimeoutOption(&o.Timeout),
-				driverTimeoutOption(&o.driverTimeout),
+				driverTimeoutOption(&o.DriverTimeout),
 			),
 		},
-		reserved: true,
-		run:      o.run,
+		run: o.run,
 	}
 }
 
 type cleanOptions struct {
 	clean.Options
-	yes, dryRun   bool
-	driverTimeout time.Duration
+	yes, dryRun bool
+	failing     string
 }
 
 func (o *cleanOptions) run(in *invocation) (exit, error) {
 	pids, err := parsePIDs(in.args)
-	in.fail(err)
-	if o.AllUsers && os.Geteuid() != 0 {
-		in.fail(errors.New("--all-users needs root"))
-	}
-	if err := in.usageError(); err != nil {
-		return 0, err
+	hasOnlyGPUs := o.failing != "" && len(pids) == 0
+	switch {
+	case err != nil:
+		return in.refuse(err)
+	case o.AllUsers && os.Geteuid() != 0:
+		return in.refuse(errors.New("--all-users needs root"))
+	case in.given("failing") && !hasOnlyGPUs:
+		return in.refuse(errors.New("--failing takes one list of GPUs, such as 0,2, and no PID"))
+	case o.failing != "":
+		return o.unmark(in.log)
 	}
 
-	m := machine.Open(machine.Config{DriverTimeout: o.driverTimeout})
-	defer m.Close()
-	survey, err := clean.Look(context.Background(), m, o.Options)
+	survey, err := clean.Look(context.Background(), o.Options)
+	defer survey.Close() //nolint:staticcheck // a survey has the driver open even after an error
 	if survey.StateErr != nil {
 		in.log.Warn("state", fmt.Sprintf("%v; leftovers cannot be recognised", survey.StateErr))
 	}
@@ -94,7 +98,7 @@ func (o *cleanOptions) run(in *invocation) (exit, error) {
 		sayNothingToClean(in.log, survey)
 		return exitOK, nil
 	}
-	fmt.Print(status.DrawHolders(screen(), shown))
+	fmt.Print(status.DrawHolders(asCaller(ui.Stdout()), shown))
 
 	chosen := shown
 	if len(pids) == 0 {
@@ -128,7 +132,7 @@ func sayNothingToClean(log *ui.Log, survey clean.Survey) {
 }
 
 // choose returns the forgotten processes that the user agrees to end.
-func (o *cleanOptions) choose(log *ui.Log, forgotten []cleanup.Holder) (chosen []cleanup.Holder) {
+func (o *cleanOptions) choose(log *ui.Log, forgotten []holding.Holder) (chosen []holding.Holder) {
 	canAsk := ui.IsTerminal(unix.Stdin) && ui.IsTerminal(unix.Stderr)
 	if canAsk && !o.yes && !o.dryRun {
 		return askAbout(forgotten)
@@ -142,7 +146,7 @@ func (o *cleanOptions) choose(log *ui.Log, forgotten []cleanup.Holder) (chosen [
 	return chosen
 }
 
-func askAbout(holders []cleanup.Holder) (agreed []cleanup.Holder) {
+func askAbout(holders []holding.Holder) (agreed []holding.Holder) {
 	answers := bufio.NewReader(os.Stdin)
 	for _, h := range holders {
 		fmt.Fprintf(os.Stderr, "End %s process %d (%s)? [y/N] ", h.State, h.ID.PID, text.Cut(status.CommandLine(h.Command), 36))
@@ -155,13 +159,16 @@ func askAbout(holders []cleanup.Holder) (agreed []cleanup.Holder) {
 	return agreed
 }
 
-func endHolders(log *ui.Log, survey clean.Survey, chosen []cleanup.Holder) exit {
+func endHolders(log *ui.Log, survey clean.Survey, chosen []holding.Holder) exit {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT)
 	defer stop()
 	// Dying between stopping a tree and killing it would leave it stopped.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGTERM)
 
 	result := survey.End(ctx, chosen)
+	if result.ContainerErr != nil {
+		log.Warn("container", result.ContainerErr.Error())
+	}
 	line := "ended " + text.Count(result.Ended, "process", "processes")
 	if len(result.GPUs) > 0 || result.Verdict.Outcome != cleanup.Freed {
 		line += ", " + report.DescribeVerdict(result.GPUs, result.Verdict)
@@ -171,4 +178,20 @@ func endHolders(log *ui.Log, survey clean.Survey, chosen []cleanup.Holder) exit 
 		return exitHeld
 	}
 	return exitOK
+}
+
+// unmark is clean --failing.
+func (o *cleanOptions) unmark(log *ui.Log) (exit, error) {
+	cleared, err := clean.Unmark(context.Background(), o.Options, o.failing, o.dryRun)
+	switch {
+	case err != nil:
+		return 0, err
+	case len(cleared) == 0:
+		log.Info("clean", "nothing to clear: no such GPU is marked as failing")
+	case o.dryRun:
+		log.Info("clean", "dry run: would clear the marks on "+placement.Describe(cleared...))
+	default:
+		log.Info("clean", "cleared the marks on "+placement.Describe(cleared...))
+	}
+	return exitOK, nil
 }

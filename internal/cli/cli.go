@@ -8,11 +8,12 @@ package cli
 import (
 	"fmt"
 	"os"
-	"slices"
 	"syscall"
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/gpurun/gpurun/internal/detach"
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/slurm"
 	"github.com/gpurun/gpurun/internal/ui"
@@ -28,9 +29,8 @@ type command struct {
 	operands []string
 	// takesJobs means that it may complete the names of jobs too.
 	takesJobs bool
-	// reserved means that the name is ours even if PATH has a program of that
-	// name. No new subcommand may set it: `gpurun NAME` runs that program today.
-	reserved bool
+	// takesMistakes means that it is run even if its options could not be parsed.
+	takesMistakes bool
 }
 
 // subcommands is in the order of the help. It is a function so that the probe
@@ -38,11 +38,13 @@ type command struct {
 func subcommands() []*command {
 	return []*command{
 		statusCommand(),
+		jobsCommand(),
 		cancelCommand(),
 		cleanCommand(),
 		historyCommand(),
 		logsCommand(),
 		awaitCommand(),
+		updateCommand(),
 		promoteCommand(),
 		requeueCommand(),
 		doctorCommand(),
@@ -53,35 +55,24 @@ func subcommands() []*command {
 }
 
 func subcommandNames() []string {
-	var names []string
-	for _, c := range subcommands() {
-		names = append(names, c.Name)
-	}
-	return names
+	return lists.Map(subcommands(), func(c *command) string { return c.Name })
 }
 
 func commandNamed(commands []*command, name string) *command {
-	at := slices.IndexFunc(commands, func(c *command) bool { return c.Name == name })
-	if at < 0 {
-		return nil
-	}
-	return commands[at]
-}
-
-// findCommand returns the command that the first word of a command line stands for, or nil.
-func findCommand(commands []*command, word string) *command {
-	c := commandNamed(commands, word)
-	yields := c != nil && !c.reserved && isProgram(word)
-	if yields {
-		return nil
-	}
-	return c
+	named, _ := lists.Find(commands, func(c *command) bool { return c.Name == name })
+	return named
 }
 
 // Run carries out a command line, less the program's name.
 func Run(build Build, args []string) syscall.WaitStatus {
 	log := new(ui.Log)
 	defer log.Flush()
+	if detach.IsChild() {
+		return runDetached(log)
+	}
+	if isTask(args) {
+		return runTask(args, log)
+	}
 	// slurm.conf cannot give a hook arguments.
 	if len(args) == 0 && slurm.Context() != "" {
 		args = []string{"slurm", slurm.Context()}
@@ -92,18 +83,7 @@ func Run(build Build, args []string) syscall.WaitStatus {
 		return exitError
 	}
 
-	c := findCommand(subcommands(), args[0])
-	if c == nil {
-		c = launchCommand()
-	} else {
-		args = args[1:]
-	}
-	in := &invocation{commandLine: c.parse(args), build: build, log: log}
-	if in.wantsHelp {
-		fmt.Print(c.help())
-		return exitOK
-	}
-	status, err := c.run(in)
+	status, err := dispatch(build, args, log)
 	if err != nil {
 		failure := report.FailureOf(err)
 		failure.Say(log)
@@ -112,11 +92,42 @@ func Run(build Build, args []string) syscall.WaitStatus {
 	return status
 }
 
+// dispatch runs the subcommand that the first word names, whatever is on PATH, or else a launch.
+func dispatch(build Build, args []string, log *ui.Log) (exit, error) {
+	if err := checkVerb(args[0], args[1:], log); err != nil {
+		return 0, err
+	}
+	c := commandNamed(subcommands(), args[0])
+	if c == nil {
+		c = launchCommand()
+	} else {
+		args = args[1:]
+	}
+	in := &invocation{commandLine: c.parse(args), build: build, log: log}
+	switch {
+	case in.wantsFullHelp:
+		fmt.Print(c.fullHelp())
+	case in.wantsHelp:
+		fmt.Print(c.help())
+	case in.mistake != nil && !c.takesMistakes:
+		return 0, in.usageError()
+	default:
+		return c.run(in)
+	}
+	return exitOK, nil
+}
+
 // An invocation is what a command is given to run.
 type invocation struct {
 	*commandLine
 	build Build
 	log   *ui.Log
+}
+
+// refuse ends a command whose options or arguments make no sense.
+func (in *invocation) refuse(mistake error) (exit, error) {
+	in.fail(mistake)
+	return 0, in.usageError()
 }
 
 // usageError returns the first mistake in the command line, or nil.
@@ -139,3 +150,13 @@ func (c *command) fullName() string {
 	}
 	return "gpurun " + c.Name
 }
+
+type exit = report.Status
+
+const (
+	exitOK       = report.OK
+	exitProblem  = report.Problem
+	exitHeld     = report.Held
+	exitError    = report.OwnError
+	exitNotFound = report.NotFound
+)

@@ -11,6 +11,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpurun/gpurun/internal/jobs"
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
@@ -33,7 +34,6 @@ Examples:
   gpurun completion fish > ~/.config/fish/completions/gpurun.fish
 `,
 		},
-		reserved: true,
 		operands: []string{"bash", "zsh", "fish"},
 		run:      runCompletion,
 	}
@@ -44,10 +44,7 @@ func runCompletion(in *invocation) (exit, error) {
 		return printJobWords()
 	}
 	if len(in.args) != 1 || !slices.Contains(in.command.operands, in.args[0]) {
-		in.fail(errors.New("name a shell: bash, zsh or fish"))
-	}
-	if err := in.usageError(); err != nil {
-		return 0, err
+		return in.refuse(errors.New("name a shell: bash, zsh or fish"))
 	}
 	shell := in.args[0]
 	script, err := completions.ReadFile("completions/gpurun." + shell)
@@ -86,11 +83,11 @@ func jobTakers() []string {
 
 // completedWords lists a command's long options and its operands.
 func completedWords(c *command) []string {
-	var words []string
-	for _, o := range c.options() {
-		words = append(words, "--"+o.Name)
-	}
+	words := lists.Map(c.options(), func(o *option) string { return "--" + o.Name })
 	words = append(words, c.operands...)
+	if c.wraps {
+		words = append(words, "--help-all")
+	}
 	return append(words, "--help")
 }
 

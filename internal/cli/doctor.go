@@ -31,15 +31,13 @@ Examples:
 				driverTimeoutOption(&driverTimeout),
 			),
 		},
-		reserved: true,
-		run:      func(in *invocation) (exit, error) { return runDoctor(in, driverTimeout) },
+		run: func(in *invocation) (exit, error) { return runDoctor(in, driverTimeout) },
 	}
 }
 
 func runDoctor(in *invocation, driverTimeout time.Duration) (exit, error) {
-	in.refuseArguments()
-	if err := in.usageError(); err != nil {
-		return 0, err
+	if len(in.args) > 0 {
+		return in.refuse(in.errArgument())
 	}
 	var system unix.Utsname
 	_ = unix.Uname(&system)

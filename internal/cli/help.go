@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // The help is laid out here, since urfave/cli's templates neither wrap at 80
@@ -36,10 +38,7 @@ func runHelp(in *invocation) (exit, error) {
 		topic = commandNamed(subcommands(), in.args[0])
 	}
 	if topic == nil || len(in.args) > 1 {
-		in.fail(errors.New("name one of the subcommands: " + strings.Join(subcommandNames(), ", ")))
-	}
-	if err := in.usageError(); err != nil {
-		return 0, err
+		return in.refuse(errors.New("name one of the subcommands: " + strings.Join(subcommandNames(), ", ")))
 	}
 	fmt.Print(topic.help())
 	return exitOK, nil
@@ -47,20 +46,25 @@ func runHelp(in *invocation) (exit, error) {
 
 func (c *command) help() string {
 	if c.wraps {
-		return mainIntroduction + subcommandsHelp() + c.optionsHelp() + mainConclusion
+		return overview(c, subcommands())
+	}
+	return c.fullHelp()
+}
+
+func (c *command) fullHelp() string {
+	if c.wraps {
+		return introduction + fullUsage + subcommandsHelp() + c.optionsHelp() + valuesAndStatuses + examples + evalExample
 	}
 	usage := "Usage: " + c.fullName() + " " + c.ArgsUsage + "\n\n"
-	introduction, examples, _ := strings.Cut(c.Description, "Examples:\n")
-	return usage + introduction + c.optionsHelp() + "Examples:\n" + examples
+	about, uses, _ := strings.Cut(c.Description, "Examples:\n")
+	return usage + about + c.optionsHelp() + "Examples:\n" + uses
 }
 
 func subcommandsHelp() string {
-	var b strings.Builder
-	for _, c := range subcommands() {
-		fmt.Fprintf(&b, "  %-12s %s\n", c.Name, c.Usage)
-	}
-	return "Subcommands:\n" + b.String() + "\n"
+	return "Subcommands:\n" + strings.Join(lists.Map(subcommands(), subcommandHelp), "") + "\n"
 }
+
+func subcommandHelp(c *command) string { return fmt.Sprintf("  %-12s %s\n", c.Name, c.Usage) }
 
 // optionsHelp gives a paragraph for each category.
 func (c *command) optionsHelp() string {
@@ -79,10 +83,7 @@ func (c *command) optionsHelp() string {
 }
 
 func optionHelp(o *option) string {
-	line := "  " + synopsis(o)
-	if len(o.Aliases) == 0 {
-		line = "    " + line
-	}
+	line := indentedSynopsis(o)
 	usage := o.Usage
 	if o.GetDefaultText() != "" {
 		usage += " (" + o.GetDefaultText() + ")"
@@ -98,6 +99,14 @@ func optionHelp(o *option) string {
 		line = fmt.Sprintf("%-*s %s", helpIndent, line, word)
 	}
 	return b.String() + line + "\n"
+}
+
+// indentedSynopsis sets the long names one below the other.
+func indentedSynopsis(o *option) string {
+	if len(o.Aliases) == 0 {
+		return "      " + synopsis(o)
+	}
+	return "  " + synopsis(o)
 }
 
 // synopsis returns "-m, --min-free SIZE".
@@ -116,26 +125,26 @@ func synopsis(o *option) string {
 	return names + "[=" + v.placeholder + "]"
 }
 
-const mainIntroduction = `Run a job on the freest GPU, end all its processes when it ends, and verify
+const introduction = `Run a job on the freest GPU, end all its processes when it ends, and verify
 that its memory came back.
 
-Usage:
+`
+
+const fullUsage = `Usage:
   gpurun [options] [--] COMMAND [ARG...]   run a job
   gpurun [options]                         only choose, and print export lines
   gpurun SUBCOMMAND [--help]
 
 `
 
-const mainConclusion = `SIZE is binary: 6G, 6.5GiB, 6144M, or 50% of each card. DURATION is 30 (in
+const valuesAndStatuses = `SIZE is binary: 6G, 6.5GiB, 6144M, or 50% of each card. DURATION is 30 (in
 seconds), 90s, 1h30m, 2d or 1:30:00. GPURUN_MIN_FREE and the like give defaults.
 
 The exit status is the job's, or 75 if no GPU fits now, 123 if something of the
 job remains, 124 at a limit, 125 for gpurun's own error, and 126 or 127 if
 COMMAND cannot be run.
 
-Examples:
-  gpurun python train.py
-  gpurun --min-free 6G --wait python train.py
-  gpurun -n 4 -x torchrun --standalone --nproc-per-node=gpu train.py
-  eval "$(gpurun --min-free 6G)" || exit
+`
+
+const evalExample = `  eval "$(gpurun --min-free 6G)" || exit
 `

@@ -11,10 +11,10 @@ import (
 	"github.com/urfave/cli/v2"
 	"golang.org/x/sys/unix"
 
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
 	"github.com/gpurun/gpurun/internal/jobs"
-	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui"
-	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // shownRuns is how many runs the table has by default.
@@ -47,7 +47,6 @@ Examples:
 				&option{Name: "json", Value: toggle(&o.json), Usage: "print JSON"},
 			), flags(o.accounts.options()...)),
 		},
-		reserved:  true,
 		takesJobs: true,
 		run:       o.run,
 	}
@@ -79,103 +78,86 @@ func (o *historyOptions) run(in *invocation) (exit, error) {
 	}
 	selects := o.filters() || in.given("last")
 	if len(in.args) > 0 && selects {
-		in.fail(errors.New("--failed, --since and --last are for the list, and not for a JOB"))
+		return in.refuse(errors.New("--failed, --since and --last are for the list, and not for a JOB"))
 	}
-	if err := in.usageError(); err != nil {
+	known, err := jobs.Load(in.log)
+	isOff := errors.Is(err, history.ErrOff)
+	switch {
+	case isOff && len(in.args) == 0:
+		in.log.Info("history", err.Error())
+		return exitOK, o.print(known, nil)
+	case err != nil:
 		return 0, err
-	}
-	if len(in.args) > 0 {
-		return exitOK, o.showJobs(in.args)
-	}
-	if !selects && !o.json {
+	case len(in.args) > 0:
+		return exitOK, o.showJobs(known, in.args)
+	case !selects && !o.json:
 		o.last = shownRuns
 	}
-	runs, err := o.pastRuns(in.log)
-	if err != nil {
-		return 0, err
+	defer known.Prune()
+	listed := o.choose(known.Ended(), in.log)
+	known.Shown(listed)
+	return exitOK, o.print(known, listed)
+}
+
+func (o *historyOptions) choose(ended job.List, log *ui.Log) job.List {
+	chosen := ended.Where(func(j *job.Job) bool {
+		succeeded := o.failed && j.State == job.Succeeded
+		tooOld := o.since > 0 && time.Since(j.Ended) > o.since
+		return !succeeded && !tooOld
+	})
+	switch {
+	case len(chosen) == 0 && o.filters():
+		log.Info("history", "no such runs")
+	case len(chosen) == 0:
+		log.Info("history", "no runs yet")
+	case o.last > 0:
+		return chosen[max(0, len(chosen)-o.last):]
 	}
+	return chosen
+}
+
+func (o *historyOptions) print(known jobs.Known, listed job.List) error {
 	if o.json {
-		return exitOK, printRunsAsJSON(runs)
+		return known.WriteJSON(os.Stdout, listed)
 	}
-	_, err = fmt.Print(runs.Table(tableWidth()))
-	return exitOK, err
+	return printTable(known, listed)
 }
 
-// tableWidth is 0 unless stdout is a terminal.
-func tableWidth() int {
-	if !ui.IsTerminal(unix.Stdout) {
-		return 0
-	}
-	columns, _ := ui.Size(unix.Stdout)
-	return max(columns, 80)
-}
-
-func (o *historyOptions) showJobs(words []string) error {
-	_, found, err := findJobs(words)
+func printTable(known jobs.Known, listed job.List) error {
+	runs, err := known.Runs(listed)
 	if err != nil {
 		return err
 	}
-	if o.json {
-		if live := found.Where(jobs.Job.Live); len(live) > 0 {
-			return fmt.Errorf("job %s has not ended; 'gpurun status --json' shows it", live[0].Title())
-		}
-		return printRunsAsJSON(found)
-	}
-	for i, j := range found {
-		if i > 0 {
-			fmt.Println()
-		}
-		fmt.Print(jobs.Detail(j))
-	}
-	return nil
-}
-
-// historyDocument is what --json prints.
-type historyDocument struct {
-	Schema int           `json:"schema"`
-	Runs   []history.Run `json:"runs"`
-}
-
-func printRunsAsJSON(runs jobs.List) error {
-	// A list is never null.
-	_, err := os.Stdout.Write(ui.JSON(historyDocument{Schema: 1, Runs: append(jobs.List{}, runs...)}, true))
+	_, err = fmt.Print(jobs.Table(tableScreen(), runs))
 	return err
 }
 
-func (o *historyOptions) pastRuns(log *ui.Log) (jobs.List, error) {
-	store, err := history.Default()
-	if errors.Is(err, history.ErrOff) {
-		log.Info("history", err.Error())
-		return nil, nil
+// tableScreen cuts nothing short in a pipe or a file.
+func tableScreen() ui.Screen {
+	if ui.IsTerminal(unix.Stdout) {
+		return ui.Stdout()
 	}
-	if err != nil {
-		return nil, err
-	}
-	toRead := o.last
-	if o.filters() {
-		toRead = 0
-	}
-	runs, damaged, err := jobs.Ended(store, toRead)
-	if err != nil {
-		return nil, err
-	}
-	if damaged > 0 {
-		log.Warn("history", fmt.Sprintf("skipped %s in %s", text.Count(damaged, "damaged record", "damaged records"), store.Dir))
-	}
-	runs = slices.DeleteFunc(runs, o.leavesOut)
-	switch {
-	case len(runs) == 0 && o.filters():
-		log.Info("history", "no such runs")
-	case len(runs) == 0:
-		log.Info("history", "no runs yet")
-	case o.last > 0:
-		runs = runs[max(0, len(runs)-o.last):]
-	}
-	return runs, nil
+	return ui.Screen{}
 }
 
-func (o *historyOptions) leavesOut(j jobs.Job) bool {
-	succeeded := o.failed && !j.Failed()
-	tooOld := o.since > 0 && time.Since(j.EndedAt()) > o.since
-	return succeeded || tooOld
+func (o *historyOptions) showJobs(known jobs.Known, words []string) error {
+	found, err := known.Find(words)
+	if err != nil {
+		return err
+	}
+	if live := found.Jobs.Live(); o.json && len(live) > 0 {
+		return fmt.Errorf("job %s has not ended; 'gpurun jobs --json' shows it", live[0].Title())
+	}
+	known.Shown(found.Jobs)
+	if o.json {
+		return known.WriteJSON(os.Stdout, found.Jobs)
+	}
+	runs, err := known.Runs(found.Jobs)
+	for i, run := range runs {
+		if i > 0 {
+			fmt.Println()
+		}
+		fmt.Print(jobs.Detail(run))
+	}
+	return err
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/internal/launch"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/ui/text"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 func parseLaunch(t *testing.T, words string) (launch.Request, *commandLine) {
@@ -20,7 +20,7 @@ func parseLaunch(t *testing.T, words string) (launch.Request, *commandLine) {
 func TestOptionsBecomeARequest(t *testing.T) {
 	for words, holds := range map[string]func(launch.Request) bool{
 		"job": func(r launch.Request) bool {
-			return r.Count == 1 && r.Size == nil && !r.Wait && r.Grace == 25*time.Second && r.Naming == machine.Auto
+			return r.Count == 1 && r.Size == nil && !r.Wait && r.Grace == 25*time.Second && r.Naming == "auto"
 		},
 		"-xn2 -m6G job":                          func(r launch.Request) bool { return r.Exclusive && r.Count == 2 && r.Size.Bytes == 6*text.GiB },
 		"GPURUN_MIN_FREE=6G -m AUTO job":         func(r launch.Request) bool { return r.LearnSize && r.Size == nil },
@@ -37,6 +37,17 @@ func TestOptionsBecomeARequest(t *testing.T) {
 				t.Errorf("got %+v, %v", r, line.mistake)
 			}
 		})
+	}
+}
+
+func TestSbatchDoesNotOverruleAGivenCount(t *testing.T) {
+	for words, refused := range map[string]bool{
+		"--sbatch=--gres=gpu:4": false, "-n2 --sbatch=--gres=gpu:a100:2": false, "-n1 --sbatch=--gres=gpu:a100": false, "-n2 --sbatch=--gres=disk:9": false,
+		"-n2 --sbatch=--gres=gpu:4": true, "-n2 --sbatch=-G1": true, "-n0 --sbatch=--gres=gpu": true,
+	} {
+		if _, line := parseLaunch(t, "--slurm "+words+" job"); (line.mistake != nil) != refused {
+			t.Errorf("%s: got %v", words, line.mistake)
+		}
 	}
 }
 

@@ -3,68 +3,66 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
+	"strconv"
 
 	"github.com/urfave/cli/v2"
 
 	"github.com/gpurun/gpurun/internal/jobs"
-	"github.com/gpurun/gpurun/internal/report"
-	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 func logsCommand() *command {
-	var o logsOptions
+	o := logsOptions{Excerpt: jobs.Excerpt{Lines: jobs.AllLines}}
 	return &command{
 		Command: cli.Command{
 			Name:      "logs",
-			ArgsUsage: "[-f] [JOB...]",
+			ArgsUsage: "[options] [JOB...]",
 			Usage:     "print a detached job's log",
 			Description: "Print the log of a detached job, by default the latest.\n\n" + aboutJOB + `
 Examples:
   gpurun logs -f
-  gpurun logs lr-0.1 | tail
+  gpurun logs --failed -n 20 lr
 `,
-			Flags: flags(&option{Name: "follow", Aliases: short("f"), Value: toggle(&o.follow), Usage: "go on printing until the job has ended"}),
+			Flags: flags(
+				&option{Name: "follow", Aliases: short("f"), Value: toggle(&o.Follow), Usage: "go on printing until the job has ended"},
+				&option{Name: "lines", Aliases: short("n"), Value: parsed("N", &o.Lines, parseLineCount), Usage: "only the last N lines of each"},
+				&option{Name: "failed", Value: toggle(&o.failed), Usage: "only those of failed jobs, by default of the latest batch"},
+			),
 		},
 		takesJobs: true,
 		run:       o.run,
 	}
 }
 
-type logsOptions struct{ follow bool }
-
-func (o *logsOptions) run(in *invocation) (exit, error) {
-	if err := in.usageError(); err != nil {
-		return 0, err
-	}
-	store, all, err := loadJobs()
-	if err != nil {
-		return 0, err
-	}
-	wanted, err := loggedJobs(all, in.args)
-	if err != nil {
-		return 0, err
-	}
-	for _, j := range wanted {
-		if len(wanted) > 1 {
-			fmt.Printf("==> %s <==\n", text.Safe(j.Title()))
-		}
-		if err := jobs.PrintLog(context.Background(), store, j, os.Stdout, o.follow); err != nil {
-			return 0, err
-		}
-	}
-	return exitOK, nil
+type logsOptions struct {
+	jobs.Excerpt
+	failed bool
 }
 
-func loggedJobs(all jobs.List, words []string) (jobs.List, error) {
-	if len(words) > 0 {
-		found, err := all.FindAll(words)
-		return found, withJobsHint(err)
+func parseLineCount(written string) (int, error) {
+	n, err := strconv.ParseUint(written, 10, 62)
+	if err != nil {
+		return 0, errors.New("write how many lines")
 	}
-	detached := all.Where(jobs.Job.Detached)
-	if len(detached) == 0 {
-		return nil, report.Failure{Err: errors.New("you have no detached job"), Hint: "start one with 'gpurun --detach COMMAND'", Status: exitError}
+	return int(n), nil
+}
+
+func (o *logsOptions) run(in *invocation) (exit, error) {
+	known, err := jobs.Load(in.log)
+	if err != nil {
+		return 0, err
 	}
-	return detached[len(detached)-1:], nil
+	choose := known.Logged
+	if o.failed {
+		choose, o.Titled = known.FailedLogged, true
+	}
+	wanted, err := choose(in.args)
+	if err != nil {
+		return 0, err
+	}
+	complete, err := known.PrintLogs(context.Background(), wanted, os.Stdout, o.Excerpt)
+	if !complete {
+		return exitError, err
+	}
+	return exitOK, nil
 }

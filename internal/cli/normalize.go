@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // normalize reduces the GNU spellings of options to one name=value each.
@@ -12,7 +14,8 @@ import (
 func normalize(c *command, args []string) *commandLine {
 	line := &commandLine{command: c, written: map[string]string{}}
 	help := &option{Name: "help", Aliases: short("h"), Value: toggle(new(bool))}
-	n := normalizer{line: line, options: append(c.options(), help), rest: args}
+	helpAll := &option{Name: "help-all", Value: toggle(new(bool))}
+	n := normalizer{line: line, options: append(c.options(), help, helpAll), rest: args}
 
 	for len(n.rest) > 0 {
 		word := n.rest[0]
@@ -32,8 +35,9 @@ func normalize(c *command, args []string) *commandLine {
 		}
 	}
 	line.args = append(line.args, n.rest...)
-	line.wantsHelp = line.given(help.Name)
+	line.wantsHelp, line.wantsFullHelp = line.given(help.Name), line.given(helpAll.Name)
 	delete(line.written, help.Name)
+	delete(line.written, helpAll.Name)
 	return line
 }
 
@@ -122,17 +126,11 @@ func (n *normalizer) unknown(word, name string) {
 }
 
 func (n *normalizer) byName(name string) *option {
-	return n.find(func(o *option) bool { return o.Name == name })
+	found, _ := lists.Find(n.options, func(o *option) bool { return o.Name == name })
+	return found
 }
 
 func (n *normalizer) byLetter(letter string) *option {
-	return n.find(func(o *option) bool { return slices.Contains(o.Aliases, letter) })
-}
-
-func (n *normalizer) find(matches func(*option) bool) *option {
-	at := slices.IndexFunc(n.options, matches)
-	if at < 0 {
-		return nil
-	}
-	return n.options[at]
+	found, _ := lists.Find(n.options, func(o *option) bool { return slices.Contains(o.Aliases, letter) })
+	return found
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"github.com/urfave/cli/v2"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 // An option is one row of a command's table. Its Value is always a *value.
@@ -12,11 +14,7 @@ type option = cli.GenericFlag
 
 // flags makes a Command's Flags.
 func flags(options ...*option) []cli.Flag {
-	list := make([]cli.Flag, len(options))
-	for i, o := range options {
-		list[i] = o
-	}
-	return list
+	return lists.Map(options, func(o *option) cli.Flag { return o })
 }
 
 func short(letter string) []string { return []string{letter} }
@@ -25,11 +23,7 @@ func valueOf(o *option) *value     { return o.Value.(*value) }
 
 // options returns the command's table.
 func (c *command) options() []*option {
-	list := make([]*option, len(c.Flags))
-	for i, f := range c.Flags {
-		list[i] = f.(*option)
-	}
-	return list
+	return lists.Map(c.Flags, func(f cli.Flag) *option { return f.(*option) })
 }
 
 // A commandLine is what parsing found, apart from the options' values.
@@ -39,7 +33,8 @@ type commandLine struct {
 	args []string
 	// separated means that "--" came before them.
 	separated bool
-	wantsHelp bool
+	// wantsHelp is for --help, and wantsFullHelp for --help-all.
+	wantsHelp, wantsFullHelp bool
 	// written has the text of each option that is on the command line, by long name.
 	written map[string]string
 	// mistake is the first usage error.
@@ -95,9 +90,7 @@ func (l *commandLine) fail(err error) {
 	}
 }
 
-// refuseArguments is for a subcommand that takes only options.
-func (l *commandLine) refuseArguments() {
-	if len(l.args) > 0 {
-		l.fail(fmt.Errorf("unexpected %q; to run a program named %s, write 'gpurun -- %[2]s'", l.args[0], l.command.Name))
-	}
+// errArgument is for a subcommand that takes only options, and was given more.
+func (l *commandLine) errArgument() error {
+	return fmt.Errorf("unexpected %q; to run a program named %s, write 'gpurun -- %[2]s'", l.args[0], l.command.Name)
 }

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -108,27 +106,6 @@ func TestSubcommandTakesOptionsAfterItsArguments(t *testing.T) {
 	}
 }
 
-func TestNewSubcommandYieldsToAProgram(t *testing.T) {
-	commands := append(subcommands(), &command{Command: cli.Command{Name: "logs"}})
-	dir := t.TempDir()
-	t.Setenv("PATH", dir)
-	if findCommand(commands, "logs") == nil {
-		t.Error("logs was not found")
-	}
-	for _, c := range commands {
-		if err := os.WriteFile(filepath.Join(dir, c.Name), []byte("#!/bin/sh\n"), 0o755); err != nil {
-			t.Fatal(err)
-		}
-	}
-	released := []string{"status", "cancel", "clean", "history", "doctor", "slurm", "completion"}
-	for _, c := range commands {
-		ours := findCommand(commands, c.Name) != nil
-		if ours != slices.Contains(released, c.Name) {
-			t.Errorf("with a program named %s on PATH, the subcommand runs: %v", c.Name, ours)
-		}
-	}
-}
-
 // Whatever the words are, the job's come through whole, and the options mean
 // the same as their long forms do.
 func FuzzParse(f *testing.F) {
@@ -172,7 +149,7 @@ func FuzzParse(f *testing.F) {
 
 func BenchmarkParseLaunch(b *testing.B) {
 	for b.Loop() {
-		findCommand(subcommands(), "-m6G")
+		commandNamed(subcommands(), "-m6G")
 		launchCommand().parse([]string{"-m6G", "--wait", "python", "train.py"})
 	}
 }

@@ -12,18 +12,18 @@ import (
 )
 
 // findProgram looks the job's program up, and guesses at what was meant.
-func findProgram(name string) (string, error) {
-	path, err := supervisor.LookPath(name)
+func findProgram(command []string) (string, error) {
+	path, err := supervisor.LookPath(command[0])
 	if !errors.Is(err, fs.ErrNotExist) {
 		return path, err
 	}
-	return "", report.Failure{Err: err, Hint: guessAt(name), Status: exitNotFound}
+	return "", report.Failure{Err: err, Hint: guessAt(command[0], command[1:]), Status: exitNotFound}
 }
 
 // guessAt returns a hint for a program that was not found, or "".
-func guessAt(name string) string {
-	_, statErr := os.Stat(name)
-	isFile := statErr == nil
+func guessAt(name string, args []string) string {
+	info, statErr := os.Stat(name)
+	isFile := statErr == nil && !info.IsDir()
 	devices, setsDevices := strings.CutPrefix(name, "CUDA_VISIBLE_DEVICES=")
 	subcommand := text.Nearest(name, subcommandNames())
 	switch {
@@ -31,6 +31,8 @@ func guessAt(name string) string {
 		return "write 'gpurun python " + name + "'"
 	case isFile:
 		return "write ./" + name + " for the file in this directory"
+	case verbHint(name, args) != "":
+		return verbHint(name, args)
 	case looksLikeValue(name):
 		return "if that is an option's value, write it as in --min-free 6G, --wait-timeout 30 or --devices 0,1"
 	case setsDevices && devices != "":

@@ -35,6 +35,7 @@ func optionRows(section string) map[string]string {
 		rows[match[1]] = match[2]
 	}
 	delete(rows, "-h, --help")
+	delete(rows, "--help-all")
 	return rows
 }
 

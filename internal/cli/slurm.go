@@ -18,10 +18,10 @@ func slurmCommand() *command {
 			Name:      "slurm",
 			ArgsUsage: "prolog|epilog [options]",
 			Usage:     "run as Slurm's prolog or epilog",
-			Description: `The prolog checks that a job's GPUs are clean, and kills nothing. The epilog ends
-what is left of that job, and verifies. Both log one line to stderr and syslog,
-and exit 0 unless --drain says otherwise. Without options, slurm.conf can name
-gpurun itself as Prolog and Epilog.
+			Description: `The prolog checks that a job's GPUs are clean, and kills nothing. The epilog
+ends what is left of that job, and verifies. Both log one line to stderr and
+syslog, and exit 0 unless --drain says otherwise. Without options, slurm.conf
+can name gpurun itself as Prolog and Epilog.
 
 Examples:
   gpurun slurm epilog --dry-run
@@ -38,9 +38,9 @@ Examples:
 					Usage: "longest wait for the driver and for memory to return", DefaultText: "prolog 6s, epilog 30s"},
 			),
 		},
-		reserved: true,
-		operands: []string{slurm.Prolog, slurm.Epilog},
-		run:      func(in *invocation) (exit, error) { return runSlurm(in, o) },
+		operands:      []string{slurm.Prolog, slurm.Epilog},
+		takesMistakes: true,
+		run:           func(in *invocation) (exit, error) { return runSlurm(in, o) },
 	}
 }
 

@@ -1,23 +1,18 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
-	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/driver"
-	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/internal/policy"
 	"github.com/gpurun/gpurun/internal/status"
+	"github.com/gpurun/gpurun/internal/status/hosts"
 	"github.com/gpurun/gpurun/internal/ui"
 )
 
@@ -36,6 +31,7 @@ Your own are marked with *.
 Examples:
   gpurun status
   gpurun status --brief --watch
+  gpurun status --hosts lab1,lab2,me@lab3
   gpurun status --json | jq '.gpus[].available_bytes'
 `,
 			Flags: flags(
@@ -44,61 +40,49 @@ Examples:
 				&option{Name: "prometheus", Value: toggle(&o.prometheus), Usage: "print metrics in Prometheus's text format"},
 				&option{Name: "json", Value: toggle(&o.json), Usage: "print JSON"},
 				&option{Name: "watch", Value: toggle(&o.watch), Usage: "show it again every second, until Ctrl-C"},
+				&option{Name: "hosts", Value: parsed("LIST", &o.hosts, hosts.Parse).repeatable(),
+					Usage: "show these servers, through ssh; 'all' is those in " + hosts.Variable},
+				&option{Name: "host-timeout", EnvVars: env("GPURUN_HOST_TIMEOUT"), Value: positiveDuration(&o.hostTimeout).withDefault("12s"),
+					Usage: "longest wait for a server to answer"},
 				driverTimeoutOption(&o.driverTimeout),
 			),
 		},
-		reserved: true,
-		run:      o.run,
+		run: o.run,
 	}
 }
 
 type statusOptions struct {
-	json, prometheus   bool
-	brief, mine, watch bool
-	driverTimeout      time.Duration
-}
-
-// conflict names two options that cannot both be had.
-func (o *statusOptions) conflict() error {
-	changesView := o.json || o.brief || o.mine || o.watch
-	switch {
-	case o.prometheus && changesView:
-		return errors.New("--prometheus does not go with --json, --brief, --mine or --watch")
-	case o.json && o.brief:
-		return errors.New("--brief does not go with --json")
-	}
-	return nil
+	json, prometheus           bool
+	brief, mine, watch         bool
+	hosts                      []string
+	hostTimeout, driverTimeout time.Duration
 }
 
 func (o *statusOptions) run(in *invocation) (exit, error) {
-	in.refuseArguments()
-	in.mistake = cmp.Or(in.mistake, o.conflict())
-	if err := in.usageError(); err != nil {
-		return 0, err
+	changesView := o.json || o.brief || o.mine || o.watch || o.hosts != nil
+	switch {
+	case len(in.args) > 0:
+		return in.refuse(in.errArgument())
+	case o.prometheus && changesView:
+		return in.refuse(errors.New("--prometheus does not go with --json, --brief, --mine, --watch or --hosts"))
+	case o.json && o.brief:
+		return in.refuse(errors.New("--brief does not go with --json"))
+	case o.hosts != nil:
+		return o.runHosts(in)
 	}
-	client := driver.Client{Timeout: o.driverTimeout}
-	defer client.Close()
-	book := ledger.Ledger{Path: ledger.DefaultPath()}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT)
 	defer stop()
-	rules := policy.Watch(ctx)
+	reader := status.NewReader(ctx, o.driverTimeout, in.log)
+	defer reader.Close()
 
-	warned := false
 	for {
-		reading, err := client.Read(ctx, driver.Query{Depth: driver.Full})
+		s, err := reader.Read(ctx)
 		if ctx.Err() != nil {
 			return exit(syscall.SIGINT), nil
 		}
 		if err != nil {
 			return 0, err
 		}
-		state, err := book.Read()
-		if err != nil && !warned {
-			warned = true
-			in.log.Warn("state", fmt.Sprintf("%v; jobs and reservations are not shown", err))
-		}
-		s := status.Gather(reading.Snapshot, state, rules.Policy)
-		s.StateUnreadable = err != nil
 		_, err = fmt.Print(o.render(s))
 		if err != nil || !o.watch {
 			return exitOK, err
@@ -106,7 +90,6 @@ func (o *statusOptions) run(in *invocation) (exit, error) {
 		select {
 		case <-ctx.Done():
 		case <-time.After(watchInterval):
-			rules.Refresh(ctx)
 		}
 	}
 }
@@ -125,34 +108,11 @@ func (o *statusOptions) render(s status.Status) string {
 	case o.prometheus:
 		return s.Metrics()
 	case o.watch:
-		return frame(draw(wholeScreen()))
+		return ui.Frame(draw(asCaller(ui.WholeScreen())))
 	}
-	return draw(screen())
+	return draw(asCaller(ui.Stdout()))
 }
 
-func screen() status.Screen {
-	columns, _ := ui.Size(unix.Stdout)
-	return status.Screen{Width: max(columns, 80), Colour: ui.WantsColour(unix.Stdout), User: os.Geteuid()}
-}
-
-// wholeScreen is for a picture that must not scroll.
-func wholeScreen() status.Screen {
-	s := screen()
-	columns, rows := ui.Size(unix.Stdout)
-	if rows > 0 {
-		// The cursor takes the last row, and lines wrap on a narrow terminal.
-		rowsPerLine := (s.Width + columns - 1) / columns
-		s.Height = max(1, (rows-1)/rowsPerLine)
-	}
-	return s
-}
-
-// frame draws over the last picture on a terminal, which does not flicker as
-// clearing it would.
-func frame(picture string) string {
-	if !ui.IsTerminal(unix.Stdout) {
-		return picture + "\n"
-	}
-	// Erasing after a full line would take its last character.
-	return "\x1b[H\x1b[K" + strings.ReplaceAll(picture, "\n", "\n\x1b[K") + "\x1b[J"
+func asCaller(screen ui.Screen) status.Screen {
+	return status.Screen{Screen: screen, User: os.Geteuid()}
 }

@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"slices"
 	"strings"
 
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
@@ -35,14 +35,11 @@ func (n *normalizer) suggest(spelled, name string) *option {
 	}
 	for _, h := range habits() {
 		meant := n.byName(h.option)
-		if meant != nil && slices.Contains(strings.Fields(h.spellings), written) {
+		if meant != nil && text.Among(written, h.spellings) {
 			return meant
 		}
 	}
-	var names []string
-	for _, o := range n.options {
-		names = append(names, o.Name)
-	}
+	names := lists.Map(n.options, func(o *option) string { return o.Name })
 	return n.byName(text.Nearest(name, names))
 }
 

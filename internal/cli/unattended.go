@@ -5,42 +5,42 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/gpurun/gpurun/internal/detach"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/jobs"
 	"github.com/gpurun/gpurun/internal/launch"
-	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui"
-	"github.com/gpurun/gpurun/placement/machine"
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // maxName is how many characters a job's name may have.
 const maxName = 64
 
-// unattendedOptions are for a job that nobody watches.
-type unattendedOptions struct {
-	detach         bool
-	output, notify string
-	after          []string
-}
+const maxRetries = 1000
 
 func (o *launchOptions) unattendedRows() []*option {
 	return []*option{
-		{Name: "detach", Value: toggle(&o.detach),
+		{Name: "detach", Value: toggle(&o.Detach),
 			Usage: "queue the job, print its ID and return; it outlives the terminal"},
-		{Name: "output", Value: anyText("FILE", &o.output),
+		{Name: "output", Value: anyText("FILE", &o.Output),
 			Usage: "append a detached job's output to FILE", DefaultText: "a log beside the history"},
 		{Name: "name", Value: parsed("NAME", &o.Name, parseJobName),
 			Usage: "call the job NAME; others see it in status"},
-		{Name: "after", Value: parsed("JOB", &o.after, parseLines).repeatableBy("\n"),
+		{Name: "after", Value: wordList("JOB", &o.After, "\n"),
 			Usage: "queue, and start only when JOB has succeeded; repeatable"},
+		{Name: "after-any", Value: wordList("JOB", &o.AfterAny, "\n"),
+			Usage: "the same, however JOB has ended"},
+		{Name: "retry", EnvVars: env("GPURUN_RETRY"), Value: parsed("N", &o.Retry, parseRetries),
+			Usage: "run a detached job's failed command again, up to N more times"},
 		{Name: "preemptible", EnvVars: env("GPURUN_PREEMPTIBLE"), Value: toggle(&o.Preemptible),
 			Usage: "borrow idle GPUs; get SIGTERM when they are needed, and run again later"},
-		{Name: "notify", EnvVars: env("GPURUN_NOTIFY"), Value: anyText("COMMAND", &o.notify),
+		{Name: "notify", EnvVars: env("GPURUN_NOTIFY"), Value: anyText("COMMAND", &o.Notify),
 			Usage: "have sh run COMMAND at the start and the end, with the report on stdin"},
 	}
 }
@@ -56,57 +56,60 @@ func parseJobName(written string) (string, error) {
 	return written, nil
 }
 
-func parseLines(written string) ([]string, error) { return strings.Split(written, "\n"), nil }
+func parseRetries(written string) (*int, error) {
+	n, err := strconv.Atoi(written)
+	if err != nil || n < 0 || n > maxRetries {
+		return nil, fmt.Errorf("write a whole number from 0 to %d", maxRetries)
+	}
+	return &n, nil
+}
 
 // implyWait applies the rules that tie these options to the others.
-func (o unattendedOptions) implyWait(r launch.Request, line *commandLine) launch.Request {
-	if o.output != "" && !o.detach {
+func (o *launchOptions) implyWait(r launch.Request, line *commandLine) launch.Request {
+	if o.Output != "" && !o.Detach {
 		line.fail(errors.New("--output needs --detach; otherwise write >>FILE 2>&1"))
 	}
+	if line.given("retry") && !o.Detach {
+		line.fail(errors.New("--retry needs --detach"))
+	}
+	if !o.Detach { // the variable is meant for detached jobs
+		r.Retry = nil
+	}
 	r.Preemptible = r.Preemptible && len(r.Command) > 0 // the variable is meant for jobs
-	r.Wait = r.Wait || o.detach || r.Preemptible || len(o.after) > 0
+	r.Wait = r.Wait || o.Detach || r.Preemptible || len(o.After)+len(o.AfterAny) > 0
 	return r
 }
 
-// dependencies looks the jobs of --after up, as they are now.
-func (o unattendedOptions) dependencies() ([]history.Dependency, error) {
-	if len(o.after) == 0 {
-		return nil, nil
-	}
-	_, all, err := loadJobs()
-	if err != nil {
-		return nil, fmt.Errorf("--after: %w", err)
-	}
-	after, err := all.Dependencies(o.after)
-	enclosing := os.Getenv(machine.JobVariable)
-	if slices.ContainsFunc(after, func(d history.Dependency) bool { return d.ID == enclosing }) {
-		return nil, fmt.Errorf("--after: this runs inside job %s, which cannot end first", enclosing)
-	}
-	return after, withJobsHint(err)
-}
-
 // startDetached is the first process of a detached launch.
-func (o unattendedOptions) startDetached() (id string, err error) {
+func startDetached(spec job.Spec, table job.Table, log *ui.Log) (id string, err error) {
+	if spec.Slurm {
+		return submit(spec, table, log)
+	}
 	store, err := detach.Open()
 	if err != nil {
 		return "", err
 	}
-	after, err := o.dependencies()
+	sub, err := submissionOf(spec, log)
 	if err != nil {
 		return "", err
 	}
-	invocation, err := detach.Here(os.Args[1:], o.output)
-	if err != nil {
-		return "", err
+	if table == nil {
+		return detach.Start(store, sub, log)
 	}
-	return detach.Start(store, invocation, detach.Order{After: after})
+	id, err = detach.StartSweep(store, sub, table, nil, log)
+	if err == nil {
+		log.Info("sweep", "sweep "+id+" has "+text.Count(table.Len(), "run", "runs"), ui.Field("runs", table.Len()))
+	}
+	return id, err
 }
 
-// resumeDetached is the second. It returns the request as the first completed it.
-func resumeDetached(r launch.Request, child *detach.Child, log *ui.Log) launch.Request {
-	r.ID, r.Log, r.After, r.RequeueOf = child.ID, child.Log, child.After, child.RequeueOf
-	log.Out, log.Job = child, child.ID
-	return r
+// submissionOf settles what a job that runs later follows and inherits.
+func submissionOf(spec job.Spec, log *ui.Log) (sub job.Submission, err error) {
+	if sub.Follows, err = jobs.Dependencies(spec, log); err != nil {
+		return sub, err
+	}
+	sub.Spec, err = detach.FromHere(spec)
+	return sub, err
 }
 
 // printID must not fail, since the job is queued: a script would queue it again.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
@@ -47,6 +48,16 @@ func (v *value) withDefault(written string) *value {
 	return v
 }
 
+// then has the value call given whenever the user sets it, by option or by variable.
+func (v *value) then(given func()) *value {
+	store := v.store
+	v.store = func(written string) error {
+		defer given()
+		return store(written)
+	}
+	return v
+}
+
 // parsed is a value of any type that has a parser.
 func parsed[T any](placeholder string, to *T, parse func(string) (T, error)) *value {
 	return &value{placeholder: placeholder, store: func(written string) (err error) {
@@ -80,9 +91,7 @@ func anyText[T ~string](placeholder string, to *T) *value {
 // choice is one of a few words.
 func choice[T ~string](placeholder string, to *T, choices ...T) *value {
 	v := &value{placeholder: placeholder}
-	for _, word := range choices {
-		v.choices = append(v.choices, string(word))
-	}
+	v.choices = lists.Map(choices, func(word T) string { return string(word) })
 	v.store = func(written string) error {
 		*to = T(written)
 		if written == v.implied || slices.Contains(v.choices, written) {
@@ -100,19 +109,21 @@ func (v *value) optional(implied string) *value {
 }
 
 // repeatable lets the option be given again. Its values are joined by commas.
-func (v *value) repeatable() *value { return v.repeatableBy(",") }
-
-func (v *value) repeatableBy(separator string) *value {
-	v.separator = separator
+func (v *value) repeatable() *value {
+	v.separator = ","
 	return v
 }
 
 func splitList(written string) []string {
-	items := strings.Split(written, ",")
-	for i, item := range items {
-		items[i] = strings.TrimSpace(item)
-	}
-	return items
+	return lists.Map(strings.Split(written, ","), strings.TrimSpace)
+}
+
+// wordList is a repeatable option whose values may have commas, and not the separator.
+func wordList(placeholder string, to *[]string, separator string) *value {
+	split := func(written string) ([]string, error) { return strings.Split(written, separator), nil }
+	v := parsed(placeholder, to, split)
+	v.separator = separator
+	return v
 }
 
 func duration(to *time.Duration) *value { return parsed("DURATION", to, text.ParseDuration) }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"runtime/debug"
 )
@@ -10,11 +11,7 @@ type Build struct{ Version, Commit string }
 
 // String is what --version prints.
 func (b Build) String() string {
-	commit := b.Commit
-	if commit == "" {
-		commit = recordedCommit()
-	}
-	return fmt.Sprintf("gpurun %s (commit %s)", b.Version, commit)
+	return fmt.Sprintf("gpurun %s (commit %s)", b.Version, cmp.Or(b.Commit, recordedCommit()))
 }
 
 // recordedCommit serves a plain `go build`, which sets no linker flag.

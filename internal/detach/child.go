@@ -1,6 +1,7 @@
 package detach
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/sys/slowfs"
 	"github.com/gpurun/gpurun/internal/sys/wire"
 )
 
@@ -23,10 +26,12 @@ var errAbandoned = errors.New("detaching was given up; the job was not started")
 // A Child is the second process's side. It is the launch's log: lines go to the job's
 // log, and until Accept to the first process as well.
 type Child struct {
-	Order
+	Store     history.Store
+	Job       job.Submission
+	Admission job.Admission
 
 	mu       sync.Mutex
-	conn     wire.Conn[reply, Order]
+	conn     wire.Conn[reply, order]
 	accepted bool
 	early    [][]byte // kept from the log, which a refused job leaves as it was
 }
@@ -40,9 +45,8 @@ func Resume() (*Child, error) {
 	unix.CloseOnExec(childSocket)
 	// The kernel has named it "exe".
 	_ = os.WriteFile("/proc/self/comm", []byte("gpurun"), 0)
-	c := &Child{conn: wire.Conn[reply, Order]{FD: childSocket}}
-	var err error
-	c.Order, err = c.conn.Receive(time.Now().Add(orderPatience))
+	c := &Child{conn: wire.Conn[reply, order]{FD: childSocket}}
+	told, err := c.conn.Receive(time.Now().Add(orderPatience))
 	_, socketErr := unix.GetsockoptInt(childSocket, unix.SOL_SOCKET, unix.SO_TYPE)
 	if errors.Is(err, io.EOF) && socketErr == nil {
 		return nil, errAbandoned
@@ -50,7 +54,13 @@ func Resume() (*Child, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s is set, but no gpurun is detaching this one: %w", childVariable, err)
 	}
-	return c, nil
+	c.Store, c.Admission = history.Store{Dir: string(told.Store)}, told.Admission
+	c.Job, err = slowfs.Within(context.Background(), history.DetachPatience, func() (job.Submission, error) { return c.Store.Submission(told.ID, nil) })
+	if err != nil {
+		err = fmt.Errorf("cannot read job %s back: %w", told.ID, err)
+		_ = c.conn.Send(reply{Line: []byte("gpurun: " + err.Error() + "\n")})
+	}
+	return c, err
 }
 
 func (c *Child) Write(line []byte) (int, error) {
@@ -84,8 +94,7 @@ func (c *Child) Accept() error {
 func (c *Child) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	store, err := history.Default()
-	if err == nil && !c.accepted {
-		discard(store, c.ID)
+	if !c.accepted {
+		discard(c.Store, c.Job.ID)
 	}
 }

@@ -1,32 +1,35 @@
 // Package detach runs gpurun again, apart from the terminal, the shell and the
 // caller's descriptors, and waits only until that launch has its place.
 //
-//	caller ── gpurun --detach        stores the invocation, opens the log, exits
+//	caller ── gpurun --detach        stores the job, opens the log, exits
 //	            └─ gpurun --detach   leads a session, and is an ordinary launch
 package detach
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/report"
-	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/slowfs"
 	"github.com/gpurun/gpurun/internal/sys/slurmjob"
 	"github.com/gpurun/gpurun/internal/sys/spawn"
 	"github.com/gpurun/gpurun/internal/sys/wire"
-	"github.com/gpurun/gpurun/placement/machine"
+	"github.com/gpurun/gpurun/internal/ui"
 )
 
 const (
@@ -35,12 +38,12 @@ const (
 	childSocket   = 3
 )
 
-// An Order is what the second process cannot tell from its own command line.
-type Order struct {
-	ID        string
-	Log       string
-	After     []history.Dependency
-	RequeueOf string
+// An order tells the second process which stored job to run.
+type order struct {
+	// Store is bytes, since JSON would spoil a path that is not UTF-8.
+	Store []byte
+	ID    string
+	job.Admission
 }
 
 // A reply is a line that the launch has said, or the news that it has its place.
@@ -84,57 +87,34 @@ func isBelowKeeper() bool {
 	return false
 }
 
-// Here returns the invocation of this very process.
-func Here(args []string, output string) (history.Invocation, error) {
+// FromHere completes a spec with what the job inherits from this very process.
+func FromHere(spec job.Spec) (job.Spec, error) {
 	dir, err := os.Getwd()
 	if err != nil {
-		return history.Invocation{}, fmt.Errorf("cannot detach a job from this directory: %w", err)
+		return spec, fmt.Errorf("cannot detach a job from this directory: %w", err)
 	}
-	if output != "" && output[0] != '/' {
-		output = dir + "/" + output
+	if spec.Output != "" && spec.Output[0] != '/' {
+		spec.Output = dir + "/" + spec.Output
 	}
 	umask := unix.Umask(0)
 	unix.Umask(umask)
-	return history.Invocation{Args: args, Env: os.Environ(), Dir: dir, Output: output, Umask: umask}, nil
+	spec.Caller = job.Caller{Dir: dir, Env: os.Environ(), Umask: umask}
+	return spec, nil
 }
 
-// Start detaches a job, and returns its ID once it is on disk and has its place. What
-// the launch says until then goes to stderr.
-func Start(store history.Store, in history.Invocation, order Order) (id string, err error) {
-	order.ID = machine.NewID()
-	err = start(store, in, order)
-	if errors.Is(err, slowfs.ErrNoAnswer) {
-		return "", fmt.Errorf("cannot store the job: %w", err)
-	}
+// Start detaches a job, and returns its ID once it is on disk and has its place. It makes
+// an ID for a job that has none. What the launch says until then goes to stderr.
+func Start(store history.Store, sub job.Submission, messages *ui.Log) (id string, err error) {
+	sub.ID = cmp.Or(sub.ID, machine.NewID())
+	second, err := Prepare(store, sub, messages)
 	if err != nil {
-		discard(store, order.ID)
+		return "", err
 	}
-	return order.ID, err
+	return sub.ID, second.HandOver(job.Admission{}, os.Stderr)
 }
 
-func start(store history.Store, in history.Invocation, order Order) error {
-	log, err := slowfs.Within(context.Background(), history.DetachPatience, func() (*os.File, error) { return openLog(store, order.ID, in.Output) })
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	order.Log = log.Name()
-
-	// The second process starts the driver while the disk syncs.
-	child, err := startChild(in, log)
-	if err != nil {
-		return fmt.Errorf("cannot detach the job: %w", err)
-	}
-	defer unix.Close(child.conn.FD)
-	err = slowfs.Do(context.Background(), history.DetachPatience, func() error { return save(store, order.ID, in) })
-	if err != nil {
-		return err
-	}
-	return child.handOver(order)
-}
-
-func save(store history.Store, id string, in history.Invocation) error {
-	if err := store.SaveInvocation(id, in); err != nil {
+func save(store history.Store, sub job.Submission) error {
+	if err := store.Save(sub); err != nil {
 		return fmt.Errorf("cannot store the job beside %s: %w", store.Dir, err)
 	}
 	return nil
@@ -144,7 +124,14 @@ func discard(store history.Store, id string) {
 	_ = slowfs.Do(context.Background(), history.DetachPatience, func() error { return store.Discard(id) })
 }
 
-func openLog(store history.Store, id, output string) (*os.File, error) {
+// ErrOutput is part of an error in opening the file of --output.
+var ErrOutput = errors.New("--output")
+
+// OpenLog opens a job's --output, or makes its default log if that is empty.
+func OpenLog(store history.Store, id, output string) (*os.File, error) {
+	if store.IsAnothers() {
+		return nil, fmt.Errorf("cannot store the job beside %s: %w", store.Dir, history.ErrNotOwn)
+	}
 	if output != "" {
 		return openOutput(output)
 	}
@@ -159,7 +146,7 @@ func openLog(store history.Store, id, output string) (*os.File, error) {
 func openOutput(path string) (*os.File, error) {
 	info, err := os.Stat(path)
 	if err == nil && !info.Mode().IsRegular() && path != os.DevNull {
-		return nil, fmt.Errorf("--output %s is not a plain file", path)
+		return nil, fmt.Errorf("%w %s is not a plain file", ErrOutput, path)
 	}
 	// /dev/stdout or a link called "latest" will mean another file to `gpurun logs`.
 	if target, err := filepath.EvalSymlinks(path); err == nil {
@@ -167,39 +154,13 @@ func openOutput(path string) (*os.File, error) {
 	}
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o666)
 	if err != nil {
-		return nil, fmt.Errorf("--output: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrOutput, err)
 	}
 	return f, nil
 }
 
-// A second is the second process, as the first sees it. It does nothing until it has
-// its order, and exits if the socket is closed instead.
-type second struct {
-	*exec.Cmd
-	conn wire.Conn[Order, reply]
-}
-
-// handOver gives the order, and waits for the answer.
-func (child *second) handOver(order Order) error {
-	// If it has died already, that shows below.
-	_ = child.conn.Send(order)
-	for {
-		// The launch bounds each of its own waits.
-		r, err := child.conn.Receive(time.Time{})
-		if errors.Is(err, io.EOF) {
-			_ = child.Wait()
-			status, _ := child.ProcessState.Sys().(syscall.WaitStatus)
-			return Refused{status}
-		}
-		if err != nil || r.Accepted {
-			return err
-		}
-		_, _ = os.Stderr.Write(r.Line)
-	}
-}
-
-func startChild(in history.Invocation, log *os.File) (*second, error) {
-	if _, err := os.Stat(in.Dir); err != nil {
+func startChild(spec job.Submission, log *os.File, messages *ui.Log) (*Second, error) {
+	if _, err := os.Stat(spec.Dir); err != nil {
 		return nil, fmt.Errorf("its directory: %w", err)
 	}
 	keepDescriptorsHere()
@@ -211,15 +172,30 @@ func startChild(in history.Invocation, log *os.File) (*second, error) {
 	defer socket.Close()
 	// The link itself, because an upgrade may have replaced the file.
 	cmd := &exec.Cmd{
-		Path: "/proc/self/exe", Args: append([]string{"gpurun"}, in.Args...), Env: append(in.Env, childVariable+"=1"), Dir: in.Dir,
+		Path: "/proc/self/exe", Args: title(spec), Env: append(slices.Clip(spec.Env), childVariable+"=1"), Dir: spec.Dir,
 		Stdout: log, Stderr: log, ExtraFiles: []*os.File{socket}, SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}
-	defer unix.Umask(unix.Umask(in.Umask))
+	// At a shutdown systemd follows SIGTERM with SIGHUP, which would kill a saving trainer.
+	// The second process inherits this, and so does its job.
+	signal.Ignore(syscall.SIGHUP)
+	shelter(cmd, messages)
 	if err := cmd.Start(); err != nil {
 		_ = unix.Close(pair[0])
 		return nil, err
 	}
-	return &second{Cmd: cmd, conn: wire.Conn[Order, reply]{FD: pair[0]}}, nil
+	return &Second{cmd: cmd, conn: wire.Conn[order, reply]{FD: pair[0]}}, nil
+}
+
+// title is what ps shows of the second process.
+func title(spec job.Submission) []string {
+	words := []string{"gpurun", "--detach"}
+	if spec.IsFeed {
+		words[1] = "--each"
+	}
+	if spec.Name != "" {
+		words = append(words, "--name", spec.Name)
+	}
+	return append(words, spec.Command...)
 }
 
 // keepDescriptorsHere stops the child from inheriting what the caller passed to us. A

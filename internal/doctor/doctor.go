@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/driver"
@@ -47,11 +46,11 @@ func (f Finding) String() string {
 // Examine makes every check, and reports whether a job could run on a GPU. It
 // tells each finding as it is made, since a later check may be slow.
 func Examine(ctx context.Context, driverTimeout time.Duration, tell func(Finding)) (canRun bool) {
-	var all []Finding
+	canRun = true
 	add := func(findings ...Finding) {
-		all = append(all, findings...)
 		for _, f := range findings {
 			tell(f)
+			canRun = canRun && f.Level != Fail
 		}
 	}
 
@@ -73,8 +72,9 @@ func Examine(ctx context.Context, driverTimeout time.Duration, tell func(Finding
 	add(checkAccounts(ctx))
 	add(checkLogout()...)
 	add(checkPolicy(ctx, reading.GPUs)...)
+	add(checkContainers(reading.GPUs)...)
 	add(checkSlurm(reading.Snapshot)...)
-	return !slices.ContainsFunc(all, func(f Finding) bool { return f.Level == Fail })
+	return canRun
 }
 
 func brokenDriver(err error) Finding {

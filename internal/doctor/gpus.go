@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/internal/driver"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/slurmjob"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 func checkDriver(r driver.Reading, took time.Duration) Finding {
@@ -26,8 +26,13 @@ func checkDriver(r driver.Reading, took time.Duration) Finding {
 }
 
 func checkGPUs(s placement.Snapshot) (findings []Finding) {
+	reports := readHealth()
 	for _, g := range s.GPUs {
-		findings = append(findings, checkGPU(g))
+		finding, marks := checkGPU(g), checkMarks(g, reports)
+		if finding.Level != OK || len(marks) == 0 {
+			findings = append(findings, finding)
+		}
+		findings = append(findings, marks...)
 	}
 	usable := func(g placement.GPU) bool { return g.Fault == "" && g.Total != placement.Unknown }
 	switch {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/policy"
@@ -24,11 +23,7 @@ func checkPolicy(ctx context.Context, gpus []placement.GPU) (findings []Finding)
 		return []Finding{ok(subject, "there are no house rules")}
 	}
 	now := time.Now()
-	mistakes := p.Warnings
-	if len(gpus) > 0 {
-		mistakes = slices.Concat(mistakes, p.DeviceWarnings(gpus, now))
-	}
-	for _, mistake := range mistakes {
+	for _, mistake := range p.Mistakes(gpus, now) {
 		findings = append(findings, warn(subject, mistake, ""))
 	}
 
@@ -49,6 +44,9 @@ func describeRules(p policy.Policy, gpus []placement.GPU, now time.Time) (lines 
 	}
 	if p.UsageDir != "" {
 		lines = append(lines, fmt.Sprintf("usage_dir = %q", p.UsageDir))
+	}
+	if len(gpus) == 0 {
+		return append(lines, p.CardRules(now)...)
 	}
 	return append(lines, policy.Summarize(p.Restrictions(gpus, now))...)
 }

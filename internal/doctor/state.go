@@ -7,9 +7,10 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gpurun/gpurun/internal/history"
 	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/internal/report/history"
-	"github.com/gpurun/gpurun/internal/ui/text"
+	"github.com/gpurun/gpurun/internal/lists"
+	"github.com/gpurun/gpurun/internal/machine"
 )
 
 func checkState() []Finding {
@@ -23,7 +24,7 @@ func checkState() []Finding {
 	}
 
 	findings := []Finding{checkSharing(dir, state)}
-	if ledger.PassedOver() && os.Getenv("GPURUN_STATE_DIR") == "" {
+	if ledger.PassedOver() {
 		findings = append(findings, warn("state", "/run/gpurun is closed to other users, so jobs in containers that mount it are not seen", "sudo chmod 1777 /run/gpurun"))
 	}
 	if state.Skipped > 0 {
@@ -81,17 +82,7 @@ func closedPart(dir string) string {
 }
 
 func checkLeftovers(state ledger.State) []Finding {
-	var names []string
-	for _, job := range ledger.Own(state.Abandoned) {
-		for _, p := range job.Remains {
-			names = append(names, fmt.Sprintf("%d (%s)", p.PID, p.Name))
-		}
-	}
-	if len(names) == 0 {
-		return nil
-	}
-	line := fmt.Sprintf("an earlier job of yours left %s behind: %s", text.Count(len(names), "process", "processes"), text.List(names, 3))
-	return []Finding{warn("leftovers", line, "run 'gpurun clean'")}
+	return lists.Map(machine.LeftoverWarnings(state), func(w machine.Warning) Finding { return warn(w.Kind, w.Text, w.Hint) })
 }
 
 func checkHistory(ctx context.Context) Finding {

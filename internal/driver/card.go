@@ -96,7 +96,7 @@ func (c *card) unlock() {
 }
 
 func (c *card) blank() placement.GPU {
-	return placement.GPU{Index: c.index, Bus: unknown, Minor: unknown, Total: unknown, Free: unknown, Used: unknown, Utilization: unknown}
+	return placement.GPU{Index: c.index, Bus: unknown, Minor: unknown, Total: unknown, Free: unknown, Used: unknown, Utilization: unknown, ECCErrors: unknown}
 }
 
 // failed returns what is known of the card without asking, with a fault.

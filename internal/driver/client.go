@@ -86,8 +86,13 @@ func cancelled(ctx context.Context) bool { return errors.Is(ctx.Err(), context.C
 func (c *Client) explainCrash() error {
 	// The Go runtime exits with this after a fault in C.
 	const runtimeFailure = 2
+	// In gpurun, package threads does with this.
+	const noThread = 125
 	status, reaped := c.probe.Wait(time.Second)
 	c.Stop()
+	if reaped && status.ExitStatus() == noThread {
+		return &Error{Cause: "the process that reads the NVIDIA library cannot start a thread", Hint: "see whether 'ulimit -u' or 'ulimit -v' is used up", NoThread: true}
+	}
 	how := "failed"
 	switch {
 	case reaped && status.Signaled():
@@ -111,6 +116,7 @@ func (c *Client) Stop() {
 
 // Close stops the probe and reaps it, unless it is stuck in the kernel.
 func (c *Client) Close() {
+	spawn.DropEarlyProbe() // if it was never asked, it would keep the driver from being unloaded
 	c.Stop()
 	deadline := time.Now().Add(time.Second)
 	for _, probe := range c.unreaped {

@@ -60,6 +60,8 @@ type Error struct {
 	Cause, Hint string
 	// Absent means that the machine has no NVIDIA driver, and not a broken one.
 	Absent bool
+	// NoThread means that the caller's own limits are at fault.
+	NoThread bool
 }
 
 func (e *Error) Error() string { return e.Cause }

@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"encoding/binary"
 	"strings"
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
@@ -89,6 +88,7 @@ func (u *unit) readUntilStable(g *placement.GPU, depth Depth) {
 	g.Free -= excess
 }
 
+// utilization is that of the kernels, or of a video engine if that is busier.
 func (u *unit) utilization(g placement.GPU, depth Depth) int {
 	nothingRuns := empty(g) && len(g.Processes) == 0
 	if nothingRuns && depth != Full {
@@ -101,7 +101,10 @@ func (u *unit) utilization(g placement.GPU, depth Depth) int {
 	if ret != nvml.SUCCESS || rates.Gpu > 100 {
 		return unknown
 	}
-	return int(rates.Gpu)
+	if rates.Gpu == 100 || nothingRuns {
+		return int(rates.Gpu)
+	}
+	return max(int(rates.Gpu), u.busiestEngine())
 }
 
 func (u *unit) minor() int {
@@ -122,8 +125,10 @@ func (u *unit) readHealth(g *placement.GPU) {
 	mode := u.computeMode()
 	// Under MPS the exclusive mode binds the server, and not its clients.
 	g.OneProcess = mode == nvml.COMPUTEMODE_EXCLUSIVE_PROCESS && !u.lib.sawMPS.Load()
+	needsReset, eccErrors := u.healthFigures()
+	g.ECCErrors = eccErrors
 	switch {
-	case u.needsReset():
+	case needsReset:
 		g.Fault = placement.NeedsReset
 	case mode == nvml.COMPUTEMODE_PROHIBITED:
 		g.Fault = placement.NoCompute
@@ -148,24 +153,4 @@ func (u *unit) computeMode() nvml.ComputeMode {
 		return nvml.COMPUTEMODE_DEFAULT
 	}
 	return mode
-}
-
-// needsReset reads the card's recovery action.
-func (u *unit) needsReset() bool {
-	const (
-		recoveryActionField = 230
-		noAction            = 0
-		// The IMEX daemon has died. Only allocations across nodes fail.
-		restartIMEX = 5
-	)
-	if !u.lib.has("nvmlDeviceGetFieldValues") {
-		return false
-	}
-	fields := []nvml.FieldValue{{FieldId: recoveryActionField}}
-	ret := u.card.GetFieldValues(fields)
-	if ret != nvml.SUCCESS || nvml.Return(fields[0].NvmlReturn) != nvml.SUCCESS {
-		return false
-	}
-	action := binary.NativeEndian.Uint32(fields[0].Value[:])
-	return action != noAction && action != restartIMEX
 }

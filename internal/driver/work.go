@@ -12,7 +12,8 @@ import (
 // workMarks say how far the driver's buffers of samples have been read. They are
 // the driver's own timestamps, as its clock need not be ours.
 type workMarks struct {
-	card, processes uint64
+	card      [nvml.SAMPLINGTYPE_COUNT]uint64
+	processes uint64
 }
 
 // readWork returns what the unit has done since the last call, or nil if that is
@@ -26,36 +27,71 @@ func (u *unit) readWork(g placement.GPU) *placement.Work {
 	if percent == unknown || g.Fault != "" {
 		return nil
 	}
-	work := placement.Work{Seen: percent > 0}
-	if !work.Seen {
-		burst, ret := u.sawBurst()
-		if ret != nvml.SUCCESS && !keepsNoSamples(ret) {
+	card, known := u.partWork(percent, nvml.GPU_UTILIZATION_SAMPLES)
+	if !known {
+		return nil
+	}
+	samples := u.processSamples()
+	unattributed := false
+	for _, e := range engines {
+		part, known := u.engineWork(e)
+		if !known {
 			return nil
 		}
-		work.Seen, work.Continuous = burst, ret == nvml.SUCCESS
-	}
-	for _, s := range u.processSamples() {
-		// A share rounds to 0%, and the card's figure leaves out the video engines.
-		worked := work.Seen || s.SmUtil > 0 || s.EncUtil > 0 || s.DecUtil > 0
-		if worked && !slices.Contains(work.PIDs, int(s.Pid)) {
-			work.PIDs = append(work.PIDs, int(s.Pid))
+		card.seen = card.seen || part.seen
+		card.continuous = card.continuous && part.continuous
+		attributed := e.worked != nil && slices.ContainsFunc(samples, e.worked)
+		if part.seen && !attributed {
+			unattributed = true
 		}
+	}
+	work := placement.Work{Seen: card.seen, Continuous: card.continuous}
+	// Naming the processes that did the rest would charge this work to them too.
+	if !unattributed {
+		work.PIDs = workers(samples, card.seen)
 	}
 	work.Seen = work.Seen || len(work.PIDs) > 0
 	return &work
 }
 
-func keepsNoSamples(ret nvml.Return) bool {
-	return ret == nvml.ERROR_NOT_SUPPORTED || ret == nvml.ERROR_NO_PERMISSION
+// workers takes every sample for work if the card has shown any, since a share
+// rounds to 0%.
+func workers(samples []nvml.ProcessUtilizationSample, cardWorked bool) (pids []int) {
+	for _, s := range samples {
+		worked := cardWorked || s.SmUtil > 0 || encoded(s) || decoded(s)
+		if worked && !slices.Contains(pids, int(s.Pid)) {
+			pids = append(pids, int(s.Pid))
+		}
+	}
+	return pids
+}
+
+// A partWork is what one part of a card has done. continuous means that the driver
+// kept samples of it.
+type partWork struct{ seen, continuous bool }
+
+// partWork looks in the driver's buffer only if the part is idle at this moment.
+func (u *unit) partWork(percent int, kind nvml.SamplingType) (w partWork, known bool) {
+	if percent > 0 {
+		return partWork{seen: true}, true
+	}
+	burst, ret := u.sawBurst(kind)
+	return partWork{seen: burst, continuous: ret == nvml.SUCCESS}, ret == nvml.SUCCESS || isWithheld(ret)
+}
+
+// isWithheld tells a figure that this card or driver never gives from a failure. An
+// old driver takes a new kind of sample for an invalid argument.
+func isWithheld(ret nvml.Return) bool {
+	return ret == nvml.ERROR_NOT_SUPPORTED || ret == nvml.ERROR_NO_PERMISSION || ret == nvml.ERROR_INVALID_ARGUMENT
 }
 
 // sawBurst reports whether the card's buffer has a busy sample that is new. It reads
 // the whole buffer, so that a clock that is set back hides nothing.
-func (u *unit) sawBurst() (bool, nvml.Return) {
+func (u *unit) sawBurst(kind nvml.SamplingType) (bool, nvml.Return) {
 	if !u.lib.has("nvmlDeviceGetSamples") {
 		return false, nvml.ERROR_NOT_SUPPORTED
 	}
-	_, samples, ret := u.device.GetSamples(nvml.GPU_UTILIZATION_SAMPLES, 0)
+	_, samples, ret := u.device.GetSamples(kind, 0)
 	if ret == nvml.ERROR_NOT_FOUND {
 		// The buffer of an idle card runs dry.
 		return false, nvml.SUCCESS
@@ -69,8 +105,8 @@ func (u *unit) sawBurst() (bool, nvml.Return) {
 			latest = max(latest, s.TimeStamp)
 		}
 	}
-	isNew := latest != 0 && latest != u.marks.card
-	u.marks.card = latest
+	isNew := latest != 0 && latest != u.marks.card[kind]
+	u.marks.card[kind] = latest
 	return isNew, nvml.SUCCESS
 }
 

@@ -3,11 +3,16 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/lists"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/report"
-	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/ui"
 )
 
 // maxDependencies is how many jobs one may follow.
@@ -17,54 +22,81 @@ const maxDependencies = 1000
 // may take a minute to show another host's new file.
 const unknownPatience = 2 * time.Minute
 
-// Dependencies looks up the jobs of --after.
-func (l List) Dependencies(words []string) ([]history.Dependency, error) {
-	var all []history.Dependency
-	for _, word := range words {
-		found, byName, err := l.Find(word)
-		if err != nil {
-			return nil, fmt.Errorf("--after: %w", err)
-		}
-		for _, j := range found {
-			if !slices.ContainsFunc(all, func(d history.Dependency) bool { return d.ID == j.ID }) {
-				all = append(all, history.Dependency{ID: j.ID, ByName: byName})
-			}
-		}
+// Dependencies looks up the words of --after and --after-any, as they are now.
+func Dependencies(spec job.Spec, log *ui.Log) ([]job.Dependency, error) {
+	if len(spec.After)+len(spec.AfterAny) == 0 {
+		return nil, nil
 	}
-	if len(all) > maxDependencies {
-		return nil, fmt.Errorf("--after names %d jobs, and the limit is %d", len(all), maxDependencies)
+	k, err := Load(log)
+	if err != nil {
+		return nil, fmt.Errorf("--after: %w", err)
 	}
-	return all, nil
-}
-
-// A Gate holds a job back until others have succeeded.
-type Gate struct {
-	Store history.Store
-	After []history.Dependency
-}
-
-// Pending returns the IDs of those that have yet to end. The error says that one has failed.
-func (g Gate) Pending(ctx context.Context) (ids []string, err error) {
-	now, err := g.jobs().refresh(ctx, g.Store)
+	succeeding, err := k.toFollow("--after", spec.After)
 	if err != nil {
 		return nil, err
 	}
-	for _, j := range now.Where(Job.Live) {
-		ids = append(ids, j.ID)
+	ending, err := k.toFollow("--after-any", spec.AfterAny)
+	if err != nil {
+		return nil, err
 	}
-	return ids, now.blocked()
+	k.sayPassedOver(succeeding.PassedOver, ofEarlierBatch)
+	after := slices.Concat(k.asDependencies(succeeding.Jobs, false), k.asDependencies(ending.Jobs, true))
+	if len(after) > maxDependencies {
+		return nil, fmt.Errorf("--after names %d jobs, and the limit is %d", len(after), maxDependencies)
+	}
+	return after, nil
 }
 
-// Wait returns nil once all have succeeded, and an error as soon as one has failed.
-func (g Gate) Wait(ctx context.Context) error {
-	after, lastSeen := g.jobs(), time.Now()
+func (k Known) toFollow(option string, words []string) (job.Selection, error) {
+	found, err := k.Jobs.FindAll(words)
+	if err != nil {
+		return found, withHint(fmt.Errorf("%s: %w", option, err))
+	}
+	enclosing := os.Getenv(machine.JobVariable)
+	if slices.ContainsFunc(found.Jobs, func(j *job.Job) bool { return j.Live() && j.ID == enclosing }) {
+		return found, fmt.Errorf("%s: this runs inside job %s, which cannot end first", option, enclosing)
+	}
+	return found, nil
+}
+
+// A Gate holds a job back until those that it follows have ended as they must.
+type Gate struct {
+	Store history.Store
+	After []job.Dependency
+
+	// jobs are as Pending last saw them, and mustSucceed has the IDs of those that must.
+	jobs        job.List
+	mustSucceed map[string]bool
+}
+
+// Pending returns the IDs of the jobs and sweeps that have yet to end. The error says that one has failed.
+func (g *Gate) Pending(ctx context.Context) (ids []string, err error) {
+	after, err := withRuns(ctx, g.Store, g.After)
+	if err != nil {
+		return nil, err
+	}
+	g.jobs, g.mustSucceed = nil, map[string]bool{}
+	for _, d := range after {
+		g.jobs = append(g.jobs, &job.Job{ID: d.ID, State: job.Queued}) // until it has been looked at
+		g.mustSucceed[d.ID] = g.mustSucceed[d.ID] || !d.AnyOutcome
+	}
+	if g.jobs, err = refresh(ctx, g.Store, g.jobs); err != nil {
+		return nil, err
+	}
+	return lists.Map(bySweep(g.jobs.Live()), idOf), g.blocked(ctx, g.jobs)
+}
+
+// Wait comes after Pending. It returns nil once all have ended as they must, and an error as
+// soon as one has not.
+func (g *Gate) Wait(ctx context.Context) error {
+	after, lastSeen := g.jobs, time.Now()
 	for {
-		var err error
-		after, err = after.Watch(ctx, g.Store, func(now List) error {
-			lastSeen = time.Now()
-			return now.blocked()
+		var err, blocked error
+		after, err = Watch(ctx, g.Store, after, func(now job.List) error {
+			lastSeen, blocked = time.Now(), g.blocked(ctx, now)
+			return blocked
 		})
-		answered := err == nil || after.blocked() != nil
+		answered := err == nil || blocked != nil
 		if answered || ctx.Err() != nil || time.Since(lastSeen) > unknownPatience {
 			return err
 		}
@@ -72,19 +104,16 @@ func (g Gate) Wait(ctx context.Context) error {
 	}
 }
 
-// jobs counts each as live until it has been looked at.
-func (g Gate) jobs() (l List) {
-	for _, d := range g.After {
-		l = append(l, Job{ID: d.ID, Queued: new(time.Time)})
-	}
-	return l
-}
-
-func (l List) blocked() error {
-	j, found := l.FirstFailure()
-	if !found {
+func (g *Gate) blocked(ctx context.Context, now job.List) error {
+	failed := firstFailure(now.Where(func(j *job.Job) bool { return g.mustSucceed[j.ID] }))
+	if failed == nil {
 		return nil
 	}
-	err := fmt.Errorf("job %s %s, so this one was not started", j.Title(), Fate(j))
-	return report.Failure{Err: err, Hint: "see 'gpurun history " + j.ID + "'", Status: report.NoRoom, EndedBy: report.Dependency}
+	how := "did not succeed"
+	runs, _ := look(ctx, g.Store, []string{failed.ID})
+	if run, found := runs[failed.ID]; found {
+		how = fate(run)
+	}
+	err := fmt.Errorf("job %s %s, so this one was not started", failed.Title(), how)
+	return report.Failure{Err: err, Hint: seeHistory(failed.ID), Status: report.NoRoom, EndedBy: report.Dependency}
 }

@@ -6,27 +6,31 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/monitor"
-	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 const plotWidth, plotHeight = 60, 4
 
 // Detail shows one job in full.
-func Detail(j Job) string {
+func Detail(j history.Run) string {
 	var b strings.Builder
 	row := func(label, value string) {
 		if value != "" {
 			fmt.Fprintf(&b, "%-10s %s\n", label, text.Safe(value))
 		}
 	}
+	after := lists.Map(j.After, func(d job.Dependency) string { return d.ID })
 	row("job", j.Title())
 	row("command", strings.Join(j.Command, " "))
 	row("directory", j.Dir)
 	row("host", j.Host)
+	row("slurm", strings.TrimSpace(slurmID(j)+" "+slurmReason(j)))
 	row("repeats", j.RequeueOf)
-	row("after", dependencies(j))
+	row("after", strings.Join(after, " "))
 	row("queued", j.QueuedAt().Local().Format(time.DateTime))
 	row("waited", waited(j))
 	for _, g := range j.GPUs {
@@ -34,21 +38,13 @@ func Detail(j Job) string {
 	}
 	row("result", result(j))
 	row("borrowed", borrowed(j))
-	row("error", orEmpty(j.Error))
-	row("memory", orEmpty(j.Memory))
+	row("error", text.OrEmpty(j.Error))
+	row("memory", text.OrEmpty(j.Memory))
 	for _, n := range j.Notes {
 		row("note", n.Text)
 	}
-	row("log", orEmpty(j.Log))
+	row("log", text.OrEmpty(j.Log))
 	return b.String() + plots(j)
-}
-
-func dependencies(j Job) string {
-	var ids []string
-	for _, d := range j.After {
-		ids = append(ids, d.ID)
-	}
-	return strings.Join(ids, " ")
 }
 
 func describeGPU(g history.GPU) string {
@@ -62,7 +58,7 @@ func describeGPU(g history.GPU) string {
 	return about
 }
 
-func borrowed(j Job) string {
+func borrowed(j history.Run) string {
 	if !j.Preemptible {
 		return ""
 	}
@@ -73,12 +69,12 @@ func borrowed(j Job) string {
 	return text.Duration(time.Duration(j.Borrowed*float64(time.Second))) + ", with " + restarts
 }
 
-func result(j Job) string {
+func result(j history.Run) string {
 	switch {
-	case j.Running():
+	case j.State() == job.Running:
 		return "running for " + text.Duration(time.Since(j.Started))
 	case j.Live():
-		return "queued"
+		return string(j.State())
 	}
 	line := fmt.Sprint("exit ", j.ExitCode)
 	if j.Signal != nil {
@@ -91,6 +87,8 @@ func result(j Job) string {
 	case j.Cancelled:
 		line += ", cancelled"
 	case j.EndedBy == nil:
+	case *j.EndedBy == history.Itself && j.Why() != "":
+		line += ", " + string(j.Why())
 	case *j.EndedBy == history.Lost:
 		line += ", lost"
 	default:
@@ -100,7 +98,7 @@ func result(j Job) string {
 }
 
 // plots draws the job's memory and its cards' utilisation over its life.
-func plots(j Job) string {
+func plots(j history.Run) string {
 	memory := resample(j, func(p monitor.Point) *int64 { return p.Bytes })
 	busy := resample(j, func(p monitor.Point) *int64 { return p.Utilization })
 	most, _ := history.Peak(j.GPUs)
@@ -113,7 +111,7 @@ func plots(j Job) string {
 
 // resample gives each column the largest figure in its stretch of time, or else the
 // last before it. Where nothing is known it is -1.
-func resample(j Job, figure func(monitor.Point) *int64) []int64 {
+func resample(j history.Run, figure func(monitor.Point) *int64) []int64 {
 	values := make([]int64, plotWidth)
 	points, latest := j.Samples, int64(-1)
 	for i := range values {

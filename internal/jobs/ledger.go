@@ -1,98 +1,140 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
 	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/sys/slowfs"
 )
 
-// briefPatience is for a history that a command can do without.
-const briefPatience = 3 * time.Second
-
-// InLedger returns the caller's queued and running jobs on this machine that some words
-// mean. It works without the history, but heeds that if it can: a job that has just
-// ended may be named like the start of another's ID.
-func InLedger(state ledger.State, words []string) ([]ledger.Entry, error) {
-	own := ledger.Own(slices.Concat(state.Queue, state.Jobs))
-	known := remembered().With(fromLedger(own))
-	var entries []ledger.Entry
-	for _, word := range words {
-		found, _, err := known.Find(word)
-		if _, unknown := errors.AsType[UnknownError](err); unknown {
-			// This says whose job it is, if it is another user's.
-			_, err = state.Find(word)
-		}
-		if err != nil {
-			return nil, err
-		}
-		here := slices.DeleteFunc(slices.Clone(own), func(e ledger.Entry) bool { return !found.has(e.ID) })
-		if len(here) == 0 {
-			return nil, notHere(word, found)
-		}
-		entries = append(entries, here...)
-	}
-	return entries, nil
+// A finder finds the caller's queued and running jobs on this machine. It works without
+// the history, but heeds that if it can: a job that has just ended may be named like the
+// start of another's ID.
+type finder struct {
+	state ledger.State
+	own   []ledger.Entry
+	known job.List
+	// passOverSlurm is for a caller that deals with such jobs itself.
+	passOverSlurm bool
 }
 
-func notHere(word string, found List) error {
-	for _, j := range found {
-		if j.Live() && !OnThisHost(j) {
-			return fmt.Errorf("job %s is on %s", j.Title(), j.Host)
-		}
+func newFinder(state ledger.State) finder {
+	patience := briefPatience
+	// Only the history knows the runs of a sweep that have not been fed.
+	if slices.ContainsFunc(ledger.Own(state.Live()), ledger.Entry.IsFeeder) {
+		patience = history.DetachPatience
 	}
-	return fmt.Errorf("there is no job %q any more", word)
+	return finderAmong(remembered(patience), state)
 }
 
-func fromLedger(entries []ledger.Entry) (l List) {
+func finderAmong(known job.List, state ledger.State) finder {
+	own := ledger.Own(state.Live())
+	live := idSet(known.Live())
+	hasRuns := feedSet(known)
+	for i, j := range fromLedger(own) {
+		feed := job.FeedOf(j.ID)
+		if own[i].IsFeeder() {
+			feed = j.ID
+		}
+		// A history that has a feed has all its runs. Otherwise the feeder stands for the rest.
+		isKnownByFeed := feed != "" && hasRuns[feed]
+		if !live[j.ID] && !isKnownByFeed {
+			j.Sweep = feed
+			known = append(known, j)
+		}
+	}
+	known.Sort()
+	return finder{state: state, own: own, known: known}
+}
+
+// find also returns the runs that are meant and have not been fed, which have no entry.
+func (f finder) find(word string) (here []ledger.Entry, unfed job.List, _ error) {
+	found, err := f.known.Find(word)
+	if _, unknown := errors.AsType[job.UnknownError](err); unknown {
+		// This says whose job it is, if it is another user's.
+		_, err = f.state.Find(word)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	live := found.Jobs.Live()
+	onSlurm := live.Where((*job.Job).OnSlurm)
+	if len(onSlurm) > 0 && !f.passOverSlurm {
+		return nil, nil, errOnSlurm(onSlurm[0])
+	}
+	live = live.Without(onSlurm)
+	ids := idSet(live)
+	here = lists.Filter(f.own, func(e ledger.Entry) bool { return ids[e.ID] })
+	onHost := live.On(history.ThisHost())
+	// The ledger was read first, and a run may have been fed since.
+	listed := idSet(fromLedger(here))
+	unfed = onHost.Where(func(j *job.Job) bool { return j.Sweep != "" && !listed[j.ID] })
+	if len(here)+len(unfed)+len(onSlurm) > 0 {
+		return here, unfed, nil
+	}
+	if elsewhere := live.Without(onHost); len(elsewhere) > 0 {
+		return nil, nil, onAnotherHost(elsewhere[0])
+	}
+	if len(live) > 0 {
+		return nil, nil, fmt.Errorf("there is no job %q here: it has just ended, or belongs to another GPURUN_STATE_DIR or version of gpurun", word)
+	}
+	return nil, nil, fmt.Errorf("there is no job %q any more", word)
+}
+
+func idSet(jobs job.List) map[string]bool {
+	set := make(map[string]bool, len(jobs))
+	for _, j := range jobs {
+		set[j.ID] = true
+	}
+	return set
+}
+
+// feedSet has the IDs of the feeds that some jobs are runs of.
+func feedSet(jobs job.List) map[string]bool {
+	set := map[string]bool{}
+	for _, j := range jobs {
+		set[job.FeedOf(j.ID)] = true
+	}
+	return set
+}
+
+func fromLedger(entries []ledger.Entry) (jobs job.List) {
+	host := history.ThisHost()
 	for _, e := range entries {
-		job := Job{ID: e.ID, Queued: &e.Since}
-		if e.Name != "" {
-			job.Name = &e.Name
-		}
-		l = append(l, job)
+		jobs = append(jobs, &job.Job{ID: e.ID, Name: e.Name, State: job.Queued, Queued: e.Since, Host: host})
 	}
-	return l
+	return jobs
 }
 
-func remembered() List {
-	all, _ := slowfs.Within(context.Background(), briefPatience, func() (List, error) {
+func remembered(patience time.Duration) job.List {
+	all, _ := slowfs.Within(context.Background(), patience, func() (history.Catalog, error) {
 		store, err := history.Default()
 		if err != nil {
-			return nil, err
+			return history.Catalog{}, err
 		}
-		return Load(store)
+		return store.Load()
 	})
-	return all
+	return all.Jobs
 }
 
-// AwaitStored gives jobs that have left the ledger a moment to reach the history.
-func AwaitStored(entries []ledger.Entry) {
-	store, err := history.Default()
-	if err != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), briefPatience)
-	defer cancel()
-	for _, j := range fromLedger(entries) {
-		// A job of an earlier release never gets there, which is an error here.
-		_, _ = List{j}.Watch(ctx, store, func(List) error { return nil })
-	}
-}
-
-// Words returns what a shell may offer for JOB: the names, and the IDs of live jobs.
+// Words returns what a shell may offer for JOB: the latest names, and the IDs of live jobs.
 func Words() (words []string) {
-	for _, j := range remembered() {
-		if j.Name != nil {
-			words = append(words, *j.Name)
+	known := remembered(briefPatience)
+	for i, j := range known {
+		isCurrent := j.Live() || len(known)-i <= job.KeepCount
+		if j.Name != "" && isCurrent {
+			words = append(words, j.Name)
 		}
 		if j.Live() {
-			words = append(words, j.ID)
+			words = append(words, cmp.Or(j.Sweep, j.ID))
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(words)))

@@ -3,105 +3,56 @@ package jobs
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/lists"
+	"github.com/gpurun/gpurun/internal/monitor"
 	"github.com/gpurun/gpurun/internal/report"
-	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // none stands for a figure that a job does not have.
 const none = "-"
 
-// A column is one fact about each job.
-type column struct {
-	heading string
-	cell    func(Job) string
-	// numeric cells are set flush right.
-	numeric bool
-	// narrow is the most that it gets on a terminal, where -1 leaves it out.
-	narrow int
+// Table lays ended jobs out, a line each.
+func Table(screen ui.Screen, runs []history.Run) string {
+	type run = history.Run
+	log := func(r run) string { return text.OrEmpty(r.Log) }
+	if screen.Width > 0 {
+		log = func(run) string { return "" }
+	}
+	table := ui.Table[run]{Empty: none, Columns: []ui.Column[run]{
+		{Heading: "STARTED", Cell: func(r run) string { return r.Started.Local().Format("Jan 02 15:04") }},
+		{Heading: "ID", Cell: func(r run) string { return r.ID }},
+		{Heading: "NAME", Cell: run.NameOrEmpty, Most: 20},
+		{Heading: "WHY", Cell: why, Most: 20},
+		{Heading: "WAIT", Cell: waited, Right: true},
+		{Heading: "GPU", Cell: gpuLabels, Most: 7},
+		{Heading: "TIME", Cell: func(r run) string { return duration(r.Seconds) }, Right: true},
+		{Heading: "PEAK", Cell: peak, Right: true},
+		{Heading: "EXIT", Cell: func(r run) string { return strconv.Itoa(r.ExitCode) }, Right: true},
+		{Heading: "MEMORY", Cell: func(r run) string { return cmp.Or(text.OrEmpty(r.Memory), none) }},
+		{Heading: "LOG", Cell: log},
+		{Heading: "COMMAND", Cell: func(r run) string { return strings.Join(r.Command, " ") }},
+	}}
+	return table.Draw(screen, runs)
 }
 
-// A column whose cells are all empty is left out.
-var columns = []column{
-	{heading: "STARTED", cell: func(j Job) string { return j.Started.Local().Format("Jan 02 15:04") }},
-	{heading: "ID", cell: func(j Job) string { return j.ID }},
-	{heading: "NAME", cell: Job.NameOrEmpty, narrow: 20},
-	{heading: "WHY", cell: why, narrow: 20},
-	{heading: "WAIT", cell: waited, numeric: true},
-	{heading: "GPU", cell: gpuLabels, narrow: 7},
-	{heading: "TIME", cell: func(j Job) string { return duration(j.Seconds) }, numeric: true},
-	{heading: "PEAK", cell: peak, numeric: true},
-	{heading: "EXIT", cell: func(j Job) string { return strconv.Itoa(j.ExitCode) }, numeric: true},
-	{heading: "MEMORY", cell: func(j Job) string { return cmp.Or(orEmpty(j.Memory), none) }},
-	{heading: "LOG", cell: func(j Job) string { return orEmpty(j.Log) }, narrow: -1},
-	{heading: "COMMAND", cell: func(j Job) string { return strings.Join(j.Command, " ") }},
-}
-
-// Table lays ended jobs out, a line each, for a terminal of that width. A width of 0
-// cuts nothing short.
-func (l List) Table(width int) string {
-	if len(l) == 0 {
-		return ""
-	}
-	lines := make([]string, 1+len(l))
-	for _, c := range columns {
-		cells := c.cells(l, width > 0)
-		for i, cell := range cells {
-			lines[i] += cell + " "
-		}
-	}
-	var table strings.Builder
-	for _, line := range lines {
-		line = strings.TrimRight(line, " ")
-		if width > 0 {
-			line = text.Cut(line, width)
-		}
-		table.WriteString(line + "\n")
-	}
-	return table.String()
-}
-
-// cells returns the heading and each job's cell, all of one width.
-func (c column) cells(l List, narrow bool) []string {
-	hasContent := slices.ContainsFunc(l, func(j Job) bool { return c.cell(j) != "" })
-	leftOut := narrow && c.narrow < 0
-	if leftOut || !hasContent {
-		return nil
-	}
-	cells := []string{c.heading}
-	width := len(c.heading)
-	for _, j := range l {
-		cell := text.Safe(cmp.Or(c.cell(j), none))
-		if narrow && c.narrow > 0 {
-			cell = text.Cut(cell, c.narrow)
-		}
-		cells = append(cells, cell)
-		width = max(width, text.Width(cell))
-	}
-	for i, cell := range cells {
-		padding := strings.Repeat(" ", width-text.Width(cell))
-		if c.numeric {
-			cells[i] = padding + cell
-		} else {
-			cells[i] = cell + padding
-		}
-	}
-	return cells
-}
-
-// why is what ended the job, unless it did so itself, its restarts, and the kinds of its notes.
-func why(j Job) string {
+// why is what ended the job or made it fail, its restarts, and the kinds of its notes.
+func why(j history.Run) string {
 	var words []string
 	switch {
 	case j.Cancelled:
 		words = append(words, "cancelled")
 	case j.EndedBy != nil && *j.EndedBy != report.Itself:
 		words = append(words, string(*j.EndedBy))
+	case j.Why() != "":
+		words = append(words, string(j.Why()))
 	case j.Signal != nil:
 		words = append(words, *j.Signal)
 	}
@@ -109,13 +60,23 @@ func why(j Job) string {
 		words = append(words, fmt.Sprint("restarts:", j.Restarts))
 	}
 	for _, n := range j.Notes {
-		words = append(words, string(n.Kind))
+		if !repeats(string(n.Kind), j.Why()) {
+			words = append(words, string(n.Kind))
+		}
 	}
 	return strings.Join(words, ",")
 }
 
+// repeats reports whether the kind of a note says no more than a failure's cause.
+func repeats(kind string, cause job.Why) bool {
+	if cause == job.HostOutOfMemory {
+		return kind == string(monitor.OOM)
+	}
+	return kind == string(cause)
+}
+
 // waited leaves out the moment that any launch takes.
-func waited(j Job) string {
+func waited(j history.Run) string {
 	wait := waitOf(j)
 	if wait < time.Second {
 		return ""
@@ -124,23 +85,20 @@ func waited(j Job) string {
 }
 
 // waitOf counts a job that has not started as waiting until its end, or until now.
-func waitOf(j Job) time.Duration {
+func waitOf(j history.Run) time.Duration {
 	switch {
 	case j.Waited != nil:
 		return time.Duration(*j.Waited * float64(time.Second))
 	case j.Live():
 		return time.Since(j.QueuedAt())
-	case j.Queued == nil || orEmpty(j.EndedBy) == string(history.Lost):
+	case j.Queued == nil || text.OrEmpty(j.EndedBy) == string(history.Lost):
 		return 0
 	}
 	return j.EndedAt().Sub(j.QueuedAt())
 }
 
-func gpuLabels(j Job) string {
-	var labels []string
-	for _, g := range j.GPUs {
-		labels = append(labels, g.Label)
-	}
+func gpuLabels(j history.Run) string {
+	labels := lists.Map(j.GPUs, func(g history.GPU) string { return g.Label })
 	return cmp.Or(strings.Join(labels, ","), none)
 }
 
@@ -151,17 +109,10 @@ func duration(seconds *float64) string {
 	return text.Duration(time.Duration(*seconds * float64(time.Second)))
 }
 
-func peak(j Job) string {
+func peak(j history.Run) string {
 	bytes, known := history.Peak(j.GPUs)
 	if !known {
 		return none
 	}
 	return text.Bytes(bytes)
-}
-
-func orEmpty[T ~string](s *T) string {
-	if s == nil {
-		return ""
-	}
-	return string(*s)
 }

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/monitor"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/usage"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 // Accounts record a job's use for all users to read, as *usage.Recorder does. Only
@@ -34,10 +34,10 @@ type account struct {
 func (l Launcher) openAccount(r Request, lease Lease, start report.Start) *account {
 	run := usage.Run{
 		ID: r.ID, Start: l.Now(), Waited: start.Waited, Nested: l.isNested(),
-		EndedBy: usage.Running, ExitCode: placement.Unknown, Borrowed: r.Preemptible, Restarts: r.Yielded.Runs,
+		EndedBy: usage.Running, ExitCode: placement.Unknown, Borrowed: r.Preemptible, Restarts: r.Earlier.Runs,
 	}
 	for i, g := range lease.GPUs {
-		run.Cards = append(run.Cards, usage.NewCard(g, lease.Shares[i].Reserved, r.wantsIdle()))
+		run.Cards = append(run.Cards, usage.NewCard(g, lease.Shares[i].Reserved, r.WantsIdle()))
 	}
 	return &account{accounts: l.Accounts, now: l.Now, opened: run}
 }

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/internal/usage"
-	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor"
 )
 

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 // acquire gets a job its lease. It returns the request with its size and its time
@@ -21,14 +21,20 @@ func (l Launcher) acquire(ctx context.Context, r Request, p parts) (Request, Lea
 	if err != nil {
 		return r, Lease{}, err
 	}
+	if r.Count == 0 {
+		lease, err := l.acquireNoGPU(ctx, r, p, after)
+		return p.steering.asked, lease, err
+	}
 	size := &sizer{log: l.Log, past: p.journal.history, asked: r.GPUs, now: r.GPUs}
 	lease, err := l.reserveSized(ctx, r, p, size, after)
 	if err != nil {
 		return r, Lease{}, err
 	}
 	if len(lease.GPUs) == 0 {
-		return r, lease, after.awaitWithoutGPU(ctx, r, p.journal)
+		lease, err = l.acquireNoGPU(ctx, r, p, after)
+		return p.steering.asked, lease, err
 	}
+	r = p.steering.asked
 	r.GPUs = size.now
 	r.TimeLimit = cmp.Or(lease.Limits.TimeLimit.Value, r.TimeLimit)
 	return r, lease, nil
@@ -37,9 +43,13 @@ func (l Launcher) acquire(ctx context.Context, r Request, p parts) (Request, Lea
 func (l Launcher) reserveSized(ctx context.Context, r Request, p parts, size *sizer, after dependencies) (Lease, error) {
 	// A restart learns in the queue, where a fault of the driver does not end it.
 	if r.LearnSize && !r.isRestart() {
-		if err := size.first(ctx, l.Driver); err != nil {
+		err := size.first(ctx, l.Driver)
+		willNotWait := r.AllowCPU || ctx.Err() != nil
+		if err != nil && willNotWait {
 			return l.withoutGPUs(ctx, r, err)
 		}
+		// The reservation meets the same fault, and knows whether to wait for it to pass.
+		size.now.Exclusive = size.now.Exclusive || err != nil
 		r.GPUs = size.now
 	}
 	request := r.reservation()
@@ -49,7 +59,7 @@ func (l Launcher) reserveSized(ctx context.Context, r Request, p parts, size *si
 	if len(after.pending) > 0 {
 		request.After, request.Ready = after.pending, after.await
 	}
-	return l.reserve(ctx, r, p, request)
+	return l.reserve(ctx, r, p, p.steering.amendable(ctx, request, size))
 }
 
 // reserve finds the GPUs, queueing if asked to.
@@ -60,6 +70,11 @@ func (l Launcher) reserve(ctx context.Context, r Request, p parts, request machi
 	request.Root = p.keeper.id
 	request.Notify = func(e machine.Event) {
 		if e.Kind == machine.Queued && !request.DryRun {
+			if err := checkLimit(); err != nil {
+				fail(fmt.Errorf("the job could never leave the queue: %w", err))
+				return
+			}
+			l.sayWhyQueued(ctx, r, request.After, e)
 			if err := p.journal.queued(ctx); err != nil {
 				fail(err)
 			}
@@ -137,15 +152,20 @@ func (l Launcher) withoutGPUs(ctx context.Context, r Request, err error) (Lease,
 	if !known {
 		return Lease{}, err
 	}
-	hasNone := fault.NoDriver || fault.NoGPU
 	switch {
-	case hasNone && r.AllowCPU:
+	case r.runsOnCPUAfter(fault):
 		l.Driver.Close()
 		return Lease{Grant: machine.Grant{ID: r.ID}, Claim: noClaim()}, nil
 	case fault.NoDriver:
 		return Lease{}, report.Failure{Err: err, Hint: fault.Hint + "; --allow-cpu runs without a GPU", Status: report.OwnError}
 	}
 	return Lease{}, err
+}
+
+// runsOnCPUAfter reports whether --allow-cpu covers a fault: only a machine with no GPU at all.
+func (r Request) runsOnCPUAfter(fault *machine.Error) bool {
+	hasNone := fault.NoDriver || fault.NoGPU
+	return hasNone && r.AllowCPU
 }
 
 func (l Launcher) sayRatings(ratings []placement.Rating) {

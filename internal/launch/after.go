@@ -21,10 +21,10 @@ type dependencies struct {
 
 // dependencies fails if one of them already has.
 func (l Launcher) dependencies(ctx context.Context, r Request) (dependencies, error) {
-	if len(r.After) == 0 || r.isRestart() {
+	if len(r.Follows) == 0 || r.isRestart() {
 		return dependencies{}, nil
 	}
-	gate, err := l.Gate(r.After)
+	gate, err := l.Gate(r.Follows)
 	if err != nil {
 		return dependencies{}, err
 	}
@@ -34,16 +34,19 @@ func (l Launcher) dependencies(ctx context.Context, r Request) (dependencies, er
 
 // await returns once all have succeeded.
 func (d dependencies) await(ctx context.Context) error {
+	if len(d.pending) == 0 {
+		return nil
+	}
 	d.log.Info("after", "job "+d.id+" waits for "+text.List(d.pending, maxNamed), ui.Field("jobs", d.pending))
 	return d.gate.Wait(ctx)
 }
 
-// awaitWithoutGPU is for a job under --allow-cpu, which has no queue to wait in.
-func (d dependencies) awaitWithoutGPU(ctx context.Context, r Request, j *journal) error {
-	if len(d.pending) == 0 {
+// awaitWithoutGPU is for a job with no GPU, which has no queue to wait in.
+func (d dependencies) awaitWithoutGPU(ctx context.Context, r Request, p parts, show func(hold string)) error {
+	if len(d.pending) == 0 && !r.Held {
 		return nil
 	}
-	if err := j.queued(ctx); err != nil {
+	if err := p.journal.queued(ctx); err != nil {
 		return err
 	}
 	if deadline := r.reservation().Deadline; !deadline.IsZero() {
@@ -52,6 +55,7 @@ func (d dependencies) awaitWithoutGPU(ctx context.Context, r Request, j *journal
 		ctx, cancel = context.WithDeadlineCause(ctx, deadline, report.Failure{Err: late, Status: report.NoRoom})
 		defer cancel()
 	}
-	err := d.await(ctx)
+	show(p.steering.hold())
+	err := p.steering.awaitAside(ctx, d.await, show)
 	return cmp.Or(context.Cause(ctx), err)
 }

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/sys/users"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 // A blockage is what a waiter waits for, and until when at most.
@@ -29,7 +29,7 @@ func blockageOf(e machine.Event, now time.Time) blockage {
 	var startsBy *time.Time
 	if !e.Until.IsZero() {
 		startsBy = &e.Until
-		parts = append(parts, "it starts by "+moment(e.Until, now)+" if nobody else arrives")
+		parts = append(parts, "it starts by "+text.ByTime(e.Until, now)+" if nobody else arrives")
 	}
 	values := []ui.Value{ui.Field("blocked_by", jobIDs(e.InTheWay)), ui.Field("starts_by", startsBy)}
 	return blockage{text: strings.Join(parts, "; "), values: values}
@@ -80,13 +80,4 @@ func jobIDs(jobs []machine.Job) []string {
 		ids = append(ids, j.ID)
 	}
 	return ids
-}
-
-// moment rounds up to the minute, so that "by" stays true.
-func moment(t, now time.Time) string {
-	t = t.Add(time.Minute - 1).Truncate(time.Minute).Local()
-	if t.Format(time.DateOnly) == now.Local().Format(time.DateOnly) {
-		return t.Format("15:04")
-	}
-	return t.Format("Jan 02 15:04")
 }

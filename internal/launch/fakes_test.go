@@ -10,13 +10,15 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/ledger"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/report"
-	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor"
 	"github.com/gpurun/gpurun/supervisor/process"
 )
@@ -61,11 +63,11 @@ func (w *world) launch(r Request) report.Outcome {
 	w.signals, w.told = make(chan syscall.Signal), make(chan syscall.Signal, 8)
 	w.yield = make(chan machine.Job, 1)
 	return Launcher{
-		Driver: fakeDriver{w}, Ledger: fakeLedger{w}, Signals: w.signals, Now: time.Now, Log: &ui.Log{Out: &w.lines},
+		Driver: fakeDriver{w}, Ledger: fakeLedger{w}, Signals: w.signals, WhoCancels: func(string) string { return "" }, Now: time.Now, Log: &ui.Log{Out: &w.lines},
 		Notifier: fakeNotifier{w}, CountOOMKills: func() func() int { return func() int { return w.oomKills } },
-		Accounts: &w.accounts,
-		NewJob:   func() (Job, error) { w.did("keeper"); return fakeJob{w}, nil },
-		History:  func([]string) History { return fakeHistory{w} },
+		Accounts: &w.accounts, StandAside: func(Request) Aside { return fakeAside{} },
+		NewJob:  func() (Job, error) { w.did("keeper"); return fakeJob{w}, nil },
+		History: func(job.Submission) History { return fakeHistory{w} },
 	}.Run(r)
 }
 
@@ -74,6 +76,11 @@ func (w *world) did(step string) {
 	defer w.mu.Unlock()
 	w.steps = append(w.steps, step)
 }
+
+type fakeAside struct{}
+
+func (fakeAside) Update(ledger.Progress) {}
+func (fakeAside) Leave()                 {}
 
 type fakeDriver struct{ *world }
 
@@ -95,6 +102,10 @@ func (d fakeDriver) Verify(ctx context.Context, c cleanup.Check, _ time.Duration
 		return d.verify(ctx, c)
 	}
 	return cleanup.Verdict{Outcome: cleanup.Freed}
+}
+
+func (d fakeDriver) Recheck(ctx context.Context, _ []placement.GPU) (placement.Snapshot, error) {
+	return d.Snapshot(ctx)
 }
 
 func (fakeDriver) Close() {}
@@ -125,12 +136,13 @@ type fakeClaim struct {
 	released bool
 }
 
-func (*fakeClaim) File() *os.File          { return nil }
-func (*fakeClaim) OnRenew(func(*os.File))  {}
-func (*fakeClaim) Update(machine.Progress) {}
-func (*fakeClaim) Ending(time.Time)        {}
+func (*fakeClaim) File() *os.File             { return nil }
+func (*fakeClaim) Renewed() <-chan *os.File   { return nil }
+func (*fakeClaim) Update(machine.Progress)    {}
+func (*fakeClaim) SetTimeLimit(time.Duration) {}
+func (*fakeClaim) Ending(time.Time)           {}
 
-func (*fakeClaim) OfferIdle(placement.Snapshot) (machine.Job, bool) { return machine.Job{}, false }
+func (*fakeClaim) OfferIdle() (machine.Job, bool) { return machine.Job{}, false }
 
 func (c *fakeClaim) Yield() <-chan machine.Job { return c.yield }
 func (c *fakeClaim) Requeue(...process.ID)     { c.did("requeue") }
@@ -159,13 +171,15 @@ func (j fakeJob) Start(c supervisor.Command) error {
 	return j.startErr
 }
 
-func (j fakeJob) Wait() supervisor.Result { return j.job(j.world) }
-func (fakeJob) PID() int                  { return 4_000_000 }
-func (fakeJob) Processes() []process.ID   { return nil }
-func (j fakeJob) Terminate()              { j.told <- syscall.SIGTERM }
-func (j fakeJob) Signal(s syscall.Signal) { j.told <- s }
-func (fakeJob) Hold(*os.File) error       { return nil }
-func (j fakeJob) Close()                  { j.did("close") }
+func (j fakeJob) Wait() supervisor.Result  { return j.job(j.world) }
+func (fakeJob) PID() int                   { return 4_000_000 }
+func (fakeJob) Processes() []process.ID    { return nil }
+func (j fakeJob) Terminate()               { j.told <- syscall.SIGTERM }
+func (j fakeJob) Signal(s syscall.Signal)  { j.told <- s }
+func (fakeJob) Hold(*os.File) error        { return nil }
+func (fakeJob) SetTimeLimit(time.Duration) {}
+func (fakeJob) Depute(process.ID)          {}
+func (j fakeJob) Close()                   { j.did("close") }
 
 func (j fakeJob) TerminateWithin(grace time.Duration) {
 	j.grace = grace
@@ -182,6 +196,7 @@ func (h fakeHistory) Learn(context.Context) (history.Lesson, error) {
 }
 
 func (fakeHistory) Track(context.Context, history.Run, process.ID) error { return nil }
+func (fakeHistory) AddRefusal(context.Context, history.Run)              {}
 func (fakeHistory) Finish(context.Context, string) error                 { return nil }
 
 func (h fakeHistory) Add(_ context.Context, r history.Run) error {

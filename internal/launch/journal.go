@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gpurun/gpurun/internal/history"
 	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/report"
-	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/supervisor/process"
 )
@@ -27,7 +27,7 @@ type journal struct {
 }
 
 func (l Launcher) newJournal(r Request) *journal {
-	return &journal{job: r.Job, history: l.History(r.Command), notifier: l.Notifier, log: l.Log, accept: l.Accept}
+	return &journal{job: r.Job, history: l.History(r.Submission), notifier: l.Notifier, log: l.Log, accept: l.Accept}
 }
 
 // queued is for a job that has its place in the queue.
@@ -38,10 +38,16 @@ func (j *journal) queued(ctx context.Context) error {
 	return j.track(ctx, report.Outcome{Job: j.job}, process.ID{})
 }
 
-// requeued is for a borrower that has yielded.
+// requeued is for a job that is to run again.
 func (j *journal) requeued(ctx context.Context, job report.Job) {
 	j.job = job
 	_ = j.track(ctx, report.Outcome{Job: job}, process.ID{}) // only a first record can fail a job
+}
+
+// held is for a job that `gpurun update` has held or released.
+func (j *journal) held(ctx context.Context, held bool) {
+	j.job.Held = held
+	j.requeued(ctx, j.job)
 }
 
 // starting is for a job that is about to start.
@@ -74,10 +80,20 @@ func (j *journal) tell(event notify.Event, soFar report.Outcome) { j.notifier.Se
 // store adds the job's run to the history. That comes before its GPUs are given up,
 // so that the next waiter can learn from it.
 func (j *journal) store(o report.Outcome) error {
-	if !j.listed {
-		return nil
+	j.listed = j.listed || isBlocked(o)
+	if j.listed {
+		return j.history.Add(context.Background(), o.Entry())
 	}
-	return j.history.Add(context.Background(), o.Entry())
+	if run, is := o.NamedRefusal(); is {
+		j.history.AddRefusal(context.Background(), run)
+	}
+	return nil
+}
+
+// isBlocked is true of a named job whose --after had failed before it could queue. Unless
+// it is stored, the next stage of its pipeline follows yesterday's job of that name.
+func isBlocked(o report.Outcome) bool {
+	return o.Name != "" && o.RequeueOf == "" && o.Err != nil && report.FailureOf(o.Err).EndedBy == report.Dependency
 }
 
 // close ends the job for those who wait on it. err is what store returned.

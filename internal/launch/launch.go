@@ -2,24 +2,29 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/gpurun/gpurun/internal/mend"
 	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/report"
 )
 
 // Run launches a job, and tells of its outcome in every form that was asked for.
 func (l Launcher) Run(r Request) report.Outcome {
-	r.Queued = l.Now()
-	p := parts{signals: watchSignals(l.Signals), keeper: &keeper{start: l.NewJob}, journal: l.newJournal(r)}
+	r.Queued = cmp.Or(r.Row.Queued, l.Now())
+	p := parts{signals: l.watchSignals(r), keeper: &keeper{start: l.NewJob}, journal: l.newJournal(r), aside: new(Aside)}
 	defer p.signals.stop()
-	if err := r.Report.Prepare(p.signals.beforeJob()); err != nil {
+	if err := r.reportFile().Prepare(p.signals.beforeJob()); err != nil {
 		return l.refuseReport(r, p.signals, err)
 	}
 
+	r.Files = filesOf(p.signals.beforeJob(), r)
+	p.steering = l.newSteering(r, p.journal)
 	outcome, claim := l.liveToTheEnd(r, p)
 	storeErr := p.journal.store(outcome)
 	claim.Release(survivors(outcome)...)
+	p.steering.Close()
 	outcome.Say(l.Log)
 
 	ctx := p.signals.afterOutcome(outcome)
@@ -35,37 +40,42 @@ func (l Launcher) Run(r Request) report.Outcome {
 
 // parts are what one launch has for itself.
 type parts struct {
-	signals *signals
-	keeper  *keeper
-	journal *journal
-	account *account // of the current lease
+	signals  *signals
+	keeper   *keeper
+	journal  *journal
+	steering *steering
+	aside    *Aside   // of a job with no GPU, which keeps it between attempts
+	account  *account // of the current lease
 }
 
-// live is the life of a job, up to the release of its GPUs.
-func (l Launcher) live(r Request, p parts) (report.Outcome, Claim) {
+// live is one attempt of a job, up to the release of its GPUs.
+func (l Launcher) live(r Request, p parts) (report.Outcome, mend.Ending, Claim) {
 	r, lease, err := l.acquire(p.signals.beforeJob(), r, p)
 	if err != nil {
-		return report.Outcome{Job: r.Job, Err: err}, noClaim()
+		return report.Outcome{Job: r.Job, Err: err}, notStarted, noClaim()
 	}
 
 	start := report.Start{Choice: lease.Choice, Waited: l.Now().Sub(r.Queued)}
 	p.account = l.openAccount(r, lease, start)
 	ended, err := l.run(r, lease, start, p)
 	if err != nil {
-		return report.Outcome{Job: r.Job, Err: err, Start: &start}, lease
+		return report.Outcome{Job: r.Job, Err: err, Start: &start}, notStarted, lease
 	}
 
-	verdict := l.verify(p.signals.afterJob(), r, lease.Grant, ended)
-	run := l.summary(r, ended, verdict)
+	ctx := p.signals.afterJob()
+	verdict := l.verify(ctx, r, lease.Grant, ended)
+	ending := l.examine(ctx, r, lease.Grant, ended, verdict)
+	run := l.summary(r, ended, verdict, ending.Why())
+	l.reportHealth(r, lease.Grant, ended.began, ending)
 	outcome := report.Outcome{Job: r.Job, Err: ended.Err, Start: &start, Run: &run}
 	p.account.close(outcome)
-	return outcome, lease
+	return outcome, ending, lease
 }
 
 // Choose is a launch with no job. It returns the CUDA variables, as NAME=value.
 func (l Launcher) Choose(r Request) ([]string, error) {
 	r.Queued = l.Now()
-	p := parts{signals: watchSignals(l.Signals), keeper: &keeper{}}
+	p := parts{signals: l.watchSignals(r), keeper: &keeper{}}
 	defer p.signals.stop()
 	defer l.Driver.Close()
 	lease, err := l.reserve(p.signals.beforeJob(), r, p, r.reservation())
@@ -73,12 +83,12 @@ func (l Launcher) Choose(r Request) ([]string, error) {
 		return nil, err
 	}
 	l.sayStart(r, lease.Grant, report.Start{Choice: lease.Choice, Waited: l.Now().Sub(r.Queued)})
-	return lease.CUDAVariables(r.Naming), nil
+	return lease.CUDAVariables(r.naming()), nil
 }
 
 // Refuse tells of a request that was wrong, as Run would of one that failed.
 func (l Launcher) Refuse(r Request, err error) report.Outcome {
-	signals := watchSignals(l.Signals)
+	signals := l.watchSignals(r)
 	defer signals.stop()
 	return l.refuse(r, signals, err)
 }
@@ -87,6 +97,9 @@ func (l Launcher) refuse(r Request, signals *signals, err error) report.Outcome 
 	outcome := report.Outcome{Job: r.Job, Err: err}
 	outcome.Say(l.Log)
 	ctx := signals.afterOutcome(outcome)
+	if run, is := outcome.NamedRefusal(); is {
+		l.History(r.Submission).AddRefusal(ctx, run)
+	}
 	l.writeReport(ctx, r, outcome)
 	l.Notifier.Send(notify.End, outcome.JSON)
 	l.Notifier.Wait(ctx)
@@ -102,7 +115,7 @@ func (l Launcher) refuseReport(r Request, signals *signals, err error) report.Ou
 }
 
 func (l Launcher) writeReport(ctx context.Context, r Request, o report.Outcome) {
-	if err := r.Report.Write(ctx, o); err != nil {
+	if err := r.reportFile().Write(ctx, o.JSON); err != nil {
 		l.Log.Warn("report", err.Error(), o.Values()...)
 	}
 }

@@ -14,12 +14,13 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/report"
-	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor"
 	"github.com/gpurun/gpurun/supervisor/process"
 )
@@ -32,11 +33,11 @@ const (
 var trainer = []supervisor.Process{{ID: process.ID{PID: 812}, Name: "python"}}
 
 func request() Request {
-	return Request{
-		Job: report.Job{ID: "abc"}, Command: []string{"train"},
-		GPUs:  GPUs{Count: 1, WaitTimeout: NoTimeout, Naming: machine.Auto},
-		Terms: Terms{Grace: time.Second, VerifyTimeout: time.Minute, WarmUp: DefaultWarmUp},
-	}
+	return Request{Job: report.Job{Submission: job.Submission{ID: "abc", Spec: job.Spec{
+		Command: []string{"train"},
+		GPUs:    job.GPUs{Count: 1, WaitTimeout: job.NoTimeout, Naming: "auto"},
+		Terms:   job.Terms{Grace: time.Second, VerifyTimeout: time.Minute, WarmUp: DefaultWarmUp},
+	}}}}
 }
 
 func exit(code int) syscall.WaitStatus { return syscall.WaitStatus(code << 8) }
@@ -229,20 +230,20 @@ func TestWhatIsAskedOfTheMachine(t *testing.T) {
 		reserve, exclusive bool
 	}
 	for name, c := range map[string]struct {
-		gpus   GPUs
+		gpus   job.GPUs
 		lesson int64
 		want   ask
 	}{
 		"no size":              {want: ask{text.GiB, false, false}},
-		"no size, waiting":     {gpus: GPUs{Wait: true}, want: ask{text.GiB, false, true}},
-		"zero, waiting":        {gpus: GPUs{Wait: true, Size: &placement.Size{}}},
-		"a size":               {gpus: GPUs{Size: &placement.Size{Bytes: 5}}, want: ask{5, true, false}},
-		"auto, the first time": {gpus: GPUs{LearnSize: true}, want: ask{text.GiB, false, true}},
-		"auto":                 {gpus: GPUs{LearnSize: true, Wait: true}, lesson: 6 * text.GiB, want: ask{6 * text.GiB, true, false}},
-		"auto, too large":      {gpus: GPUs{LearnSize: true}, lesson: 25 * text.GiB, want: ask{text.GiB, false, true}},
+		"no size, waiting":     {gpus: job.GPUs{Wait: true}, want: ask{text.GiB, false, true}},
+		"zero, waiting":        {gpus: job.GPUs{Wait: true, Size: &placement.Size{}}},
+		"a size":               {gpus: job.GPUs{Size: &placement.Size{Bytes: 5}}, want: ask{5, true, false}},
+		"auto, the first time": {gpus: job.GPUs{LearnSize: true}, want: ask{text.GiB, false, true}},
+		"auto":                 {gpus: job.GPUs{LearnSize: true, Wait: true}, lesson: 6 * text.GiB, want: ask{6 * text.GiB, true, false}},
+		"auto, too large":      {gpus: job.GPUs{LearnSize: true}, lesson: 25 * text.GiB, want: ask{text.GiB, false, true}},
 	} {
 		w, r := &world{job: func(*world) supervisor.Result { return supervisor.Result{} }, lesson: history.Lesson{Need: c.lesson}}, request()
-		r.GPUs = c.gpus
+		r.GPUs, r.Count = c.gpus, 1
 		w.launch(r)
 		if got := (ask{w.request.Need.Bytes, w.request.Reserve, w.request.Exclusive}); got != c.want {
 			t.Errorf("%s: %+v, want %+v", name, got, c.want)
@@ -262,7 +263,7 @@ func TestAnEarlierReportIsGoneWhileTheJobRuns(t *testing.T) {
 		}
 		return supervisor.Result{Status: exit(3)}
 	}
-	r.Report = report.File(path)
+	r.Report = path
 	w.launch(r)
 	if content, _ := os.ReadFile(path); !strings.Contains(string(content), `"exit_code": 3`) {
 		t.Errorf("the report is %q", content)

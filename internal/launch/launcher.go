@@ -7,12 +7,15 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/monitor"
 	"github.com/gpurun/gpurun/internal/notify"
-	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/steer"
+	"github.com/gpurun/gpurun/internal/sys/relay"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor"
 	"github.com/gpurun/gpurun/supervisor/process"
 )
@@ -21,12 +24,21 @@ import (
 type Launcher struct {
 	Driver Driver
 	Ledger Ledger
+	Health Health
+	// StandAside lists a job that has no GPU.
+	StandAside func(Request) Aside
 	// NewJob starts a keeper, which waits for its command.
 	NewJob func() (Job, error)
-	// History opens the past runs of a command.
-	History func(command []string) History
+	// NewRelay starts a pipe to a detached job's log.
+	NewRelay func() (*relay.Relay, error)
+	// History opens the user's history for a job.
+	History func(job.Submission) History
 	// Gate returns what holds a job back until others have succeeded.
-	Gate func(after []history.Dependency) (Gate, error)
+	Gate func(after []job.Dependency) (Gate, error)
+	// Listen, if set, takes the calls of `gpurun update` for a job.
+	Listen func(id string) *steer.Listener
+	// FedRuns returns a sweep's runs that are queued or running.
+	FedRuns func(sweep string) ([]history.Run, error)
 	// Notifier runs the command of --notify.
 	Notifier Notifier
 	// Accept, if set, tells whoever detached the job that it has its place.
@@ -36,14 +48,17 @@ type Launcher struct {
 	Accounts      Accounts
 	// Signals are those that ask the launch to end.
 	Signals <-chan syscall.Signal
-	Now     func() time.Time
-	Log     *ui.Log
+	// WhoCancels names root, if it is root that cancels a job, and is otherwise "".
+	WhoCancels func(id string) string
+	Now        func() time.Time
+	Log        *ui.Log
 }
 
 // A Driver reads the GPUs, as *machine.Machine does.
 type Driver interface {
 	Snapshot(context.Context) (placement.Snapshot, error)
 	Sample(ctx context.Context, uuids []string) (placement.Snapshot, error)
+	Recheck(context.Context, []placement.GPU) (placement.Snapshot, error)
 	Verify(ctx context.Context, check cleanup.Check, timeout time.Duration) cleanup.Verdict
 	Close()
 }
@@ -64,10 +79,11 @@ type Lease struct {
 // A Claim is the hold that a *machine.Lease has.
 type Claim interface {
 	File() *os.File
-	OnRenew(hold func(*os.File))
+	Renewed() <-chan *os.File
 	Update(machine.Progress)
+	SetTimeLimit(time.Duration)
 	Ending(deadline time.Time)
-	OfferIdle(placement.Snapshot) (waiter machine.Job, wanted bool)
+	OfferIdle() (waiter machine.Job, wanted bool)
 	Yield() <-chan machine.Job
 	Release(survivors ...process.ID)
 	Requeue(survivors ...process.ID)
@@ -83,7 +99,9 @@ type Job interface {
 	Wait() supervisor.Result
 	Signal(syscall.Signal)
 	TerminateWithin(grace time.Duration)
+	SetTimeLimit(time.Duration)
 	Hold(*os.File) error
+	Depute(process.ID)
 	Close()
 }
 
@@ -92,6 +110,7 @@ type History interface {
 	Learn(context.Context) (history.Lesson, error)
 	Track(ctx context.Context, soFar history.Run, keeper process.ID) error
 	Add(context.Context, history.Run) error
+	AddRefusal(context.Context, history.Run)
 	Finish(ctx context.Context, id string) error
 }
 
@@ -101,7 +120,7 @@ type Notifier interface {
 	Wait(context.Context)
 }
 
-// A Gate holds a job back, as jobs.Gate does. Its errors say that another job failed.
+// A Gate holds a job back, as *jobs.Gate does. Its errors say that another job failed.
 type Gate interface {
 	Pending(context.Context) (ids []string, err error)
 	Wait(context.Context) error

@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 // A sizer turns --min-free auto into a size, or else into --exclusive.
@@ -17,7 +18,7 @@ type sizer struct {
 	log  *ui.Log
 	past History
 	// now is asked, with what has been learned.
-	asked, now GPUs
+	asked, now job.GPUs
 }
 
 // first learns on arrival.
@@ -26,7 +27,7 @@ func (s *sizer) first(ctx context.Context, driver Driver) error {
 	if err != nil {
 		return err
 	}
-	candidates, err := s.asked.Apply(snapshot.GPUs)
+	candidates, err := filterOf(s.asked).Apply(snapshot.GPUs)
 	if err != nil {
 		return err
 	}
@@ -38,7 +39,7 @@ func (s *sizer) first(ctx context.Context, driver Driver) error {
 		s.now.Exclusive = true
 		s.log.Info("auto", fmt.Sprintf("%v; taking an idle GPU", unknown))
 	default:
-		s.now = s.asked.taught(lesson, candidates)
+		s.now = taught(s.asked, lesson, candidates)
 		s.say(lesson)
 	}
 	return nil
@@ -48,15 +49,17 @@ func (s *sizer) first(ctx context.Context, driver Driver) error {
 func (s *sizer) again(ctx context.Context, candidates machine.Candidates) machine.Request {
 	if lesson, err := s.past.Learn(ctx); err == nil {
 		before := s.now
-		s.now = s.asked.taught(lesson, candidates)
-		if s.now.size() != before.size() {
+		s.now = taught(s.asked, lesson, candidates)
+		if sizeOf(s.now) != sizeOf(before) {
 			s.say(lesson)
 		}
 	}
-	return Request{GPUs: s.now}.reservation()
+	var revised Request
+	revised.GPUs = s.now
+	return revised.reservation()
 }
 
-func (g GPUs) taught(lesson history.Lesson, candidates machine.Candidates) GPUs {
+func taught(g job.GPUs, lesson history.Lesson, candidates machine.Candidates) job.GPUs {
 	hasRoom := func(gpu placement.GPU) bool { return gpu.Free+gpu.Used-gpu.Overhead >= lesson.Need }
 	if slices.ContainsFunc(candidates.GPUs, hasRoom) {
 		g.Size = &placement.Size{Bytes: lesson.Need}
@@ -66,7 +69,7 @@ func (g GPUs) taught(lesson history.Lesson, candidates machine.Candidates) GPUs 
 	return g
 }
 
-func (g GPUs) size() placement.Size {
+func sizeOf(g job.GPUs) placement.Size {
 	if g.Size == nil {
 		return placement.Size{}
 	}

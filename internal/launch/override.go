@@ -4,7 +4,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/gpurun/gpurun/placement/machine"
+	"github.com/gpurun/gpurun/internal/machine"
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // overrideWarnings spots `gpurun env CUDA_VISIBLE_DEVICES=3 ...`, behind any wrappers.
@@ -24,7 +25,7 @@ func overriddenDevices(command []string) (devices string, found bool) {
 	for len(command) > 0 {
 		inner, _, isWrapper := unwrap(command)
 		// A shell's script comes back behind an env, and is looked at then.
-		if isWrapper && among(filepath.Base(command[0]), "env sudo") {
+		if isWrapper && text.Among(filepath.Base(command[0]), "env sudo") {
 			for _, word := range command[1 : len(command)-len(inner)] {
 				devices, sets := strings.CutPrefix(word, "CUDA_VISIBLE_DEVICES=")
 				// Anything else hides every GPU, or is a script's own use of our value.

@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/holding"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/status"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 
 // explainRefusal adds what the caller can do, and whose memory is in the way.
 func (l Launcher) explainRefusal(ctx context.Context, r Request, refusal *machine.Refusal) report.Failure {
-	if refusal.Cause.Never && refusal.Cause.OverShare {
+	if refusal.Cause.Never && refusal.Cause.OverQuota {
 		return report.Failure{Err: refusal, Hint: "--preemptible borrows GPUs beyond your share", Status: report.OwnError}
 	}
 	if refusal.Cause.Never {
@@ -77,7 +77,7 @@ const (
 
 // An ownHolder is a process of the caller's on a GPU that it asked for.
 type ownHolder struct {
-	cleanup.Holder
+	holding.Holder
 	job string // the ID of the job that it belongs to, if any
 }
 
@@ -102,7 +102,7 @@ func (l Launcher) inTheWay(ctx context.Context, among machine.Candidates, scope 
 	s.GPUs = slices.DeleteFunc(slices.Clone(s.GPUs), func(g placement.GPU) bool { return !slices.Contains(asked, g.UUID) })
 
 	var own []ownHolder
-	for _, h := range cleanup.Holders(s, leftovers) {
+	for _, h := range holding.Holders(s, leftovers) {
 		job := jobOf(h, claims)
 		enclosesCaller := job == os.Getenv(machine.JobVariable)
 		isOtherJob := scope == otherJobsToo && !enclosesCaller
@@ -114,7 +114,7 @@ func (l Launcher) inTheWay(ctx context.Context, among machine.Candidates, scope 
 	return explain(own)
 }
 
-func jobOf(h cleanup.Holder, claims []placement.Claim) string {
+func jobOf(h holding.Holder, claims []placement.Claim) string {
 	at := slices.IndexFunc(claims, func(c placement.Claim) bool { return slices.Contains(c.PIDs, h.ID.PID) })
 	if at < 0 {
 		return ""

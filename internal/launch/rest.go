@@ -1,9 +1,11 @@
 package launch
 
 import (
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/gpurun/gpurun/internal/sys/spawn"
@@ -20,10 +22,16 @@ const (
 	// heartbeat), and the runtime wants one more to hand over to.
 	restingThreads = 8
 	// wakingThreads are the spare ones, and those that a probe and a keeper make meanwhile.
-	wakingThreads = spareThreads + 16
+	wakingThreads = spareThreads + 20
+	// launchThreads are all that a launch may need at once. A waiter's own probe has some.
+	launchThreads = restingThreads + wakingThreads + 8
 	// restAfter keeps the work of resting out of the way of a launch, and of a short wait.
 	restAfter = time.Second
 )
+
+// checkLimit tells a limit that is too low from one that is used up for now, which a waiter
+// outlasts. A waiter also outlasts a limit that is lowered later.
+var checkLimit = sync.OnceValue(func() error { return threads.CheckLimit(launchThreads) })
 
 // A footprint is the threads and the memory of this process. It has spare threads while
 // it has a keeper, and gives all that it can back while it sleeps in the queue, as
@@ -41,10 +49,13 @@ func (f *footprint) newJob() (Job, error) {
 	defer f.mu.Unlock()
 	if f.rested && !f.hasSpare {
 		if err := threads.CheckRoom(wakingThreads); err != nil {
-			return nil, fmt.Errorf("too few processes are left to start a job: %w", err)
+			return nil, fmt.Errorf("cannot start the job: %w", err)
 		}
 	}
 	job, err := supervisor.New()
+	if errors.Is(err, syscall.EAGAIN) {
+		return nil, fmt.Errorf("your processes and threads have used up 'ulimit -u': %w", err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/report"
-	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor"
 )
 
@@ -20,7 +20,7 @@ type behaviour = func(*world) supervisor.Result
 
 func borrower() Request {
 	r := request()
-	r.Preemptible, r.Wait, r.Grace = true, true, 10*time.Second
+	r.Preemptible, r.Wait, r.Grace, r.GraceGiven = true, true, 10*time.Second, true
 	return r
 }
 
@@ -156,13 +156,15 @@ func TestTheHouseRuleOnlyShortensTheGrace(t *testing.T) {
 	}
 }
 
-func TestBackoff(t *testing.T) {
-	var b Backoff
-	var pauses []time.Duration
-	for _, minutes := range []time.Duration{1, 1, 1, 1, 1, 1, 1, 1, 60, 1} {
-		pauses = append(pauses, b.Next(minutes*time.Minute))
-	}
-	if got := fmt.Sprint(pauses); got != "[0s 5s 15s 45s 2m15s 6m45s 10m0s 10m0s 0s 5s]" {
-		t.Error(got)
-	}
+func TestWithNoGraceGivenAYieldHasTheWholeHouseRule(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{job: inTurn(yields(0, saved), endsAs(supervisor.Result{}))}
+		w.limits.YieldGrace = machine.Limit{Value: time.Hour}
+		r := borrower()
+		r.GraceGiven = false
+		w.launch(r)
+		if w.grace != time.Hour {
+			t.Errorf("it has %s", w.grace)
+		}
+	})
 }

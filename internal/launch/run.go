@@ -2,18 +2,16 @@ package launch
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/monitor"
-	"github.com/gpurun/gpurun/internal/notify"
 	"github.com/gpurun/gpurun/internal/report"
+	"github.com/gpurun/gpurun/internal/sys/relay"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor"
 )
 
@@ -25,16 +23,24 @@ type endedJob struct {
 	began time.Time
 	// ranFor is until it began to end, and lasted until it had.
 	ranFor, lasted time.Duration
-	cancelled      bool
+	// asked means that it was cancelled, or had a signal that ends programs.
+	cancelled, asked bool
+	// canceller is who cancelled it, unless that was its user.
+	canceller string
 	// yielded means that it was asked to yield, and that its user did not end it too.
 	yielded bool
 	yield   yield
 	// outOfTime means that none of its time limit is left.
 	outOfTime bool
+	// output is what became of this attempt's output, for a detached job.
+	output relay.Output
+	// unseenWork means that its container had processes which gpurun could not follow.
+	unseenWork bool
 	// oomKills counts what the kernel has killed for lack of memory since the start.
 	oomKills func() int
 	// explainFailure gives the notes for a job that failed.
 	explainFailure func(after placement.Snapshot) []monitor.Note
+	company        func(cleanup.Verdict) monitor.Company
 }
 
 // run starts the job, and watches it to its end. The error means that it never ran.
@@ -47,76 +53,47 @@ func (l Launcher) run(r Request, lease Lease, start report.Start, p parts) (ende
 		return endedJob{}, err
 	}
 	l.sayStart(r, lease.Grant, start)
+	changes := changedNote(p.signals.beforeJob(), r)
+	monitor.Say(l.Log, changes)
+	job = l.contain(job, r, lease.Grant)
 	oomKills := l.CountOOMKills()
-	var endingSince time.Time
-	var interrupted interruptions
-	var watching *monitor.Monitor
-	command := r.command(lease)
-	command.Notify = func(e supervisor.Event) {
-		if e.Kind == supervisor.Ending {
-			endingSince = l.Now()
-			watching.Ending()
-			lease.Ending(e.Deadline.Add(r.VerifyTimeout))
-		}
-		if e.Kind == supervisor.Signalled {
-			interrupted.add(e.Signal, l.Now())
-		}
-		l.announce(e, r, lease.Grant)
-	}
-	if err := p.signals.startJob(job, command); err != nil {
+	course := &course{l: l, r: r, lease: lease, job: job, limit: newRunningLimit(r)}
+	command := r.command(lease, withDefaults(l.environment(r, lease.Grant), l.apptainerVariables(r, lease.Grant)))
+	command.Notify = course.hear
+	drainOutput, err := l.relayOutput(r, &command)
+	if err != nil {
 		return endedJob{}, err
 	}
-	lease.OnRenew(func(f *os.File) { _ = job.Hold(f) })
-	p.journal.tell(notify.Start, report.Outcome{Job: r.Job, Start: &start})
-
-	began := l.Now()
-	onIdle := func() { p.journal.tell(notify.Idle, report.Outcome{Job: r.Job, Start: &start}) }
-	watching = monitor.Start(l.monitoring(r, lease, job, p.account, onIdle))
-	stopYielding := l.yieldOnDemand(r, lease, job)
-	result := job.Wait()
-	ended := endedJob{Result: result, top: job.PID(), began: began, lasted: l.Now().Sub(began), explainFailure: watching.ExplainFailure}
-	ended.yield = stopYielding()
-	ended.yielded = !ended.yield.askedAt.IsZero() && !interrupted.overrule(ended.yield, r.Grace)
-	ended.outOfTime = r.TimeLimit > 0 && ended.lasted >= r.timeLeft()
-	ended.Findings = watching.Stop()
-	ended.cancelled, ended.oomKills = p.signals.wasCancelled(), oomKills
-	if endingSince.IsZero() {
-		endingSince = l.Now()
-		lease.Ending(endingSince.Add(r.VerifyTimeout))
+	if err := p.signals.startJob(job, command); err != nil {
+		drainOutput()
+		return endedJob{}, err
 	}
-	ended.ranFor = endingSince.Sub(began)
+	defer passRenewals(lease, job)()
 
-	_, notExecuted := errors.AsType[*supervisor.ExecError](result.Err)
-	notForked := result.Err != nil && ended.top == 0
-	if notExecuted || notForked {
-		return endedJob{}, result.Err
+	ended := course.follow(start, p)
+	ended.Notes = append(changes, ended.Notes...)
+	ended.oomKills = oomKills
+	ended.output = drainOutput()
+	ended.unseenWork = leftUnseenWork(job)
+	if ended.neverRan() {
+		return endedJob{}, ended.Err
 	}
 	return ended, nil
 }
 
-func (r Request) command(lease Lease) supervisor.Command {
+func (job endedJob) neverRan() bool {
+	_, notExecuted := errors.AsType[*supervisor.ExecError](job.Err)
+	notForked := job.Err != nil && job.top == 0
+	return notExecuted || notForked
+}
+
+func (r Request) command(lease Lease, env []string) supervisor.Command {
 	return supervisor.Command{
-		Path: r.Path, Args: r.Command, Env: r.environment(lease.Grant), Marker: machine.JobVariable + "=" + r.ID,
+		Path: r.Path, Args: r.Command, Env: env, Marker: machine.JobVariable + "=" + r.ID,
 		Grace: r.Grace, KillTimeout: r.VerifyTimeout, TimeLimit: r.timeLeft(),
-		WaitChildren: r.WaitChildren, NoForceQuit: r.NoForceQuit,
+		WaitChildren: r.WaitChildren, WarmUp: r.backgroundWarmUp(), NoForceQuit: r.NoForceQuit,
 		Keep: r.Keep, UnlessOpen: cleanup.DevicePath, Device: cleanup.DevicePath, Hold: lease.File(),
 	}
-}
-
-func (r Request) environment(g machine.Grant) []string {
-	env := r.withRestarts(g.Environ(os.Environ(), r.Naming))
-	if r.NoPrealloc {
-		env = withDefault(env, "TF_FORCE_GPU_ALLOW_GROWTH", "true")
-		env = withDefault(env, "XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-	}
-	return env
-}
-
-func withDefault(env []string, name, value string) []string {
-	if _, set := os.LookupEnv(name); set {
-		return env
-	}
-	return append(env, name+"="+value)
 }
 
 func (l Launcher) monitoring(r Request, lease Lease, job Job, account *account, onIdle func()) monitor.Config {
@@ -127,7 +104,7 @@ func (l Launcher) monitoring(r Request, lease Lease, job Job, account *account, 
 			Driver
 			Ledger
 		}{l.Driver, l.Ledger},
-		WarmUp: r.WarmUp, MaxMemory: r.MaxMemory, Exclusive: r.wantsIdle(), Delegated: delegated, Learned: r.LearnSize,
+		WarmUp: r.WarmUp, MaxMemory: r.MaxMemory, Exclusive: r.WantsIdle(), Delegated: delegated, Learned: r.LearnSize,
 		IdleLimits: idleLimits(r, lease), OnIdle: onIdle,
 	}
 }
@@ -146,12 +123,7 @@ func (l Launcher) announce(e supervisor.Event, r Request, g machine.Grant) {
 		l.Log.Warn("time-limit", line, ui.Field("limit_seconds", r.TimeLimit.Seconds()))
 	case supervisor.KeeperLost:
 		l.Log.Warn("keeper", "ending the job: its keeper process was killed")
-	case supervisor.EndingLeftover:
-		names := text.Tally(e.Names)
-		if e.Count > len(e.Names) {
-			names += ", ..."
-		}
-		line := fmt.Sprintf("ending %s (%s)", text.Count(e.Count, "leftover process", "leftover processes"), names)
-		l.Log.Info("leftovers", line, ui.Field("count", e.Count), ui.Field("names", e.Names))
+	case supervisor.EndingLeftover, supervisor.AwaitingBackground, supervisor.NoWorkBegan:
+		l.announceLeftovers(e, r)
 	}
 }

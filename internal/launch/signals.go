@@ -1,15 +1,16 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"syscall"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/sys/slowfs"
-	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor"
 )
 
@@ -30,6 +31,8 @@ const (
 // signals gives each signal its meaning. Each phase has a context.
 type signals struct {
 	done chan struct{}
+	// whoCancels names the sender of machine.CancelSignal, unless that is the job's user.
+	whoCancels func() string
 
 	mu        sync.Mutex
 	phase     phase
@@ -39,15 +42,16 @@ type signals struct {
 	received  syscall.Signal // the latest, or zero
 	hasRun    bool
 	cancelled bool
+	canceller string
 }
 
-func watchSignals(source <-chan syscall.Signal) *signals {
-	s := &signals{done: make(chan struct{})}
+func (l Launcher) watchSignals(r Request) *signals {
+	s := &signals{done: make(chan struct{}), whoCancels: func() string { return l.WhoCancels(r.ID) }}
 	s.enter(starting)
 	go func() {
 		for {
 			select {
-			case received := <-source:
+			case received := <-l.Signals:
 				s.handle(received)
 			case <-s.done:
 				return
@@ -69,6 +73,9 @@ func (s *signals) handle(received syscall.Signal) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.received = received
+	if received == machine.CancelSignal {
+		s.canceller = cmp.Or(s.canceller, s.whoCancels())
+	}
 	switch s.phase {
 	case starting:
 		s.cancel(s.notStarted())
@@ -94,7 +101,7 @@ func (s *signals) notStarted() error {
 		result = "the job was not run again"
 	}
 	if s.received == machine.CancelSignal {
-		return report.Failure{Err: errors.New("cancelled; " + result), Status: report.NoRoom, EndedBy: report.Cancel}
+		return report.CancelledWhileQueued(s.canceller, result)
 	}
 	return report.Failure{Err: errors.New("interrupted; " + result), Status: report.Status(s.received), EndedBy: report.Request}
 }
@@ -110,11 +117,11 @@ func (s *signals) askedToEnd() bool {
 	return s.received != 0
 }
 
-// wasCancelled reports whether `gpurun cancel` reached the running job.
-func (s *signals) wasCancelled() bool {
+// wasCancelled reports whether `gpurun cancel` reached the running job, and whose it was.
+func (s *signals) wasCancelled() (cancelled bool, by string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.cancelled
+	return s.cancelled, s.canceller
 }
 
 // beforeJob returns the context that any signal cancels, with the launch's error.

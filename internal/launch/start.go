@@ -5,12 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/monitor"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 // DefaultWarmUp is how long a job takes to settle, unless its owner knows better.
@@ -18,13 +18,16 @@ const DefaultWarmUp = time.Minute
 
 // sayStart writes the start line, and then warns of what will not work as asked.
 func (l Launcher) sayStart(r Request, g machine.Grant, start report.Start) {
-	l.Log.Info("start", startLine(g), start.Values()...)
-	for _, w := range slices.Concat(optionWarnings(r, g), commandWarnings(r), overrideWarnings(r.Command)) {
+	l.Log.Info("start", startLine(r, g), start.Values()...)
+	for _, w := range slices.Concat(optionWarnings(r, g), commandWarnings(r), podmanWarnings(r.Command), overrideWarnings(r.Command)) {
 		l.warn(w)
 	}
 }
 
-func startLine(g machine.Grant) string {
+func startLine(r Request, g machine.Grant) string {
+	if r.Count == 0 {
+		return "using no GPU"
+	}
 	if len(g.GPUs) == 0 {
 		return "no GPU is available; going ahead without one"
 	}
@@ -70,13 +73,14 @@ func optionWarnings(r Request, g machine.Grant) (list []machine.Warning) {
 	onGPU := len(g.GPUs) > 0
 	hasJob := len(r.Command) > 0
 	blind := onGPU && hasJob && !monitor.CanMeasure(g.Before, g.GPUs)
-	if onGPU && r.Naming == machine.ByIndex && !g.Before.IndicesSafe() {
+	if onGPU && r.naming() == machine.ByIndex && !g.Before.IndicesSafe() {
 		list = append(list, machine.Warning{Kind: "ids", Text: "on this machine an index may name another GPU, or none; leave out --ids index"})
 	}
 	if blind && r.LearnSize {
 		list = append(list, machine.Warning{Kind: "auto", Text: "--min-free auto will learn nothing from this run: " + unmeasured})
 	}
-	if blind && r.WarmUp != DefaultWarmUp {
+	onlyForNotes := r.WarmUp != DefaultWarmUp && !r.Detached() && r.IdleTimeout == 0
+	if blind && onlyForNotes {
 		list = append(list, machine.Warning{Kind: "warm-up", Text: "--warm-up has no effect, as there will be no notes: " + unmeasured})
 	}
 	if hasJob && len(r.Keep) > 0 && !proc.Usable() {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/job"
 	"github.com/gpurun/gpurun/internal/monitor"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/ui/text"
@@ -16,15 +17,17 @@ import (
 const moments = 5 * time.Second
 
 // summary is the job's part of the outcome.
-func (l Launcher) summary(r Request, job endedJob, verdict cleanup.Verdict) report.Run {
+func (l Launcher) summary(r Request, ended endedJob, verdict cleanup.Verdict, why job.Why) report.Run {
 	run := report.Run{
-		Began: job.began, Lasted: job.lasted, Result: job.Result, EndedBy: job.endedBy(),
-		Verdict: verdict, Peaks: job.Peaks, Notes: job.Notes, Series: job.Series, Hint: job.hint(r, l.Log.Quiet),
+		Began: ended.began, Lasted: ended.lasted, Result: ended.Result, EndedBy: ended.endedBy(), Why: why,
+		Verdict: verdict, Peaks: ended.Peaks, Notes: ended.Notes, Series: ended.Series, Hint: ended.hint(r, l.Log.Quiet),
 	}
-	notes := job.yieldNote()
-	if job.failedByItself() {
-		notes = slices.Concat(job.explainFailure(verdict.After), job.oomNote())
+	run.LastLine = text.LastLine(ended.output.Tail)
+	notes := ended.yieldNote()
+	if ended.failedByItself() {
+		notes = slices.Concat(ended.explainFailure(verdict.After), ended.oomNote())
 	}
+	notes = slices.Concat(notes, portNote(why), ended.cancelNote(), ended.outputNote(), ended.sharedMemoryNote())
 	monitor.Say(l.Log, notes)
 	run.Notes = slices.Concat(run.Notes, notes)
 	return run
@@ -33,6 +36,9 @@ func (l Launcher) summary(r Request, job endedJob, verdict cleanup.Verdict) repo
 func (job endedJob) endedBy() report.EndedBy {
 	if job.OverLimit {
 		return report.MaxMemory
+	}
+	if job.Greedy {
+		return report.Overrun
 	}
 	if job.EndedIdle {
 		return report.IdleTimeout

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor/process"
 )
 
@@ -43,7 +43,8 @@ func (l Launcher) verify(ctx context.Context, r Request, g machine.Grant, job en
 func (job endedJob) check(r Request, g machine.Grant) cleanup.Check {
 	c := g.CheckAfter(job.top, job.Result)
 	c.GPUs, c.Neighbours, c.During = job.Touched, job.Neighbours, job.Last
-	_, _, c.Delegated = delegation(r.Command)
+	_, _, delegated := delegation(r.Command)
+	c.Delegated = delegated || job.unseenWork
 	c.Processes = slices.Concat(job.Processes, c.Processes)
 	return c
 }

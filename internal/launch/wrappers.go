@@ -4,6 +4,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // A wrapper is a program that runs the rest of its arguments as a command.
@@ -38,15 +40,13 @@ var wrappers = []wrapper{
 	{names: "uv poetry pixi pipenv", valued: "-e --environment -p --python --project --directory --with --extra --group", operands: 1, forks: true},
 }
 
-func among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }
-
 // unwrap returns the command that the first word runs, if that is a wrapper.
 func unwrap(command []string) (inner []string, forks, found bool) {
 	program := filepath.Base(command[0])
 	if isShell(program) {
 		return unwrapShell(command)
 	}
-	at := slices.IndexFunc(wrappers, func(w wrapper) bool { return among(program, w.names) })
+	at := slices.IndexFunc(wrappers, func(w wrapper) bool { return text.Among(program, w.names) })
 	if at < 0 {
 		return nil, false, false
 	}
@@ -55,7 +55,7 @@ func unwrap(command []string) (inner []string, forks, found bool) {
 	for i := 1; i < len(command); i++ {
 		word := command[i]
 		switch {
-		case among(word, w.valued):
+		case text.Among(word, w.valued):
 			i++
 		case strings.HasPrefix(word, "-") || strings.Contains(word, "="):
 		case operands > 0:
@@ -67,7 +67,7 @@ func unwrap(command []string) (inner []string, forks, found bool) {
 	return nil, false, false
 }
 
-func isShell(program string) bool { return among(program, "sh bash dash zsh") }
+func isShell(program string) bool { return text.Among(program, "sh bash dash zsh") }
 
 // unwrapShell takes the first words of `sh -c '...'`. That is a guess, for warnings only.
 func unwrapShell(command []string) (inner []string, forks, found bool) {
@@ -75,49 +75,6 @@ func unwrapShell(command []string) (inner []string, forks, found bool) {
 		return nil, false, false
 	}
 	return append([]string{"env"}, strings.Fields(command[2])...), true, true
-}
-
-// A delegator is a program that hands its work to a daemon outside the job.
-type delegator struct {
-	names string
-	// verbs, if there are any, must be among the arguments, and unless must not.
-	verbs, unless string
-	// form is the one that works.
-	form string
-}
-
-var delegators = []delegator{
-	{names: "docker nerdctl", verbs: "run exec start compose", form: "run gpurun inside the container, and mount the state directory"},
-	{names: "docker-compose", form: "run gpurun inside the container, and mount the state directory"},
-	{names: "tmux", form: "put gpurun inside: tmux new 'gpurun COMMAND'"},
-	{names: "screen", form: "put gpurun inside: screen gpurun COMMAND"},
-	{names: "ray", verbs: "start", unless: "--block", form: "keep the server in the job: gpurun ray start --block"},
-	{names: "ray", verbs: "submit exec", form: "wrap the server instead: gpurun ray start --block"},
-	{names: "ollama", verbs: "run", form: "wrap the server instead: gpurun ollama serve"},
-	{names: "srun", form: "put gpurun inside: srun gpurun COMMAND"},
-	{names: "sbatch", form: "put 'exec gpurun COMMAND' in the batch script"},
-	{names: "ssh", form: "put gpurun inside: ssh HOST gpurun COMMAND"},
-	{names: "systemd-run", unless: "--scope", form: "put gpurun inside: systemd-run gpurun COMMAND"},
-}
-
-func (d delegator) matches(command []string) bool {
-	hasOneOf := func(list string) bool {
-		return slices.ContainsFunc(command[1:], func(arg string) bool { return among(arg, list) })
-	}
-	hasVerb := d.verbs == "" || hasOneOf(d.verbs)
-	return among(filepath.Base(command[0]), d.names) && hasVerb && !hasOneOf(d.unless)
-}
-
-// delegation reports whether a command's work is beyond reach, behind any wrappers.
-func delegation(command []string) (program, form string, found bool) {
-	for len(command) > 0 {
-		at := slices.IndexFunc(delegators, func(d delegator) bool { return d.matches(command) })
-		if at >= 0 {
-			return filepath.Base(command[0]), delegators[at].form, true
-		}
-		command, _, _ = unwrap(command)
-	}
-	return "", "", false
 }
 
 // setsidReturnsAtOnce spots a setsid that would lead the job's group. A leader cannot

@@ -10,7 +10,7 @@ func TestDelegationBehindWrappers(t *testing.T) {
 		"ollama run m":                        "ollama",
 		"timeout 60 ollama run m":             "ollama",
 		"timeout -s KILL -k 5 1h ollama run":  "ollama",
-		"nice -n 10 /usr/bin/docker run x":    "docker",
+		"sudo -n /usr/bin/docker run x":       "docker",
 		"sudo -u ann env A=1 nohup tmux new":  "tmux",
 		"taskset -c 0-3 stdbuf -oL ssh host":  "ssh",
 		"flock /tmp/lock time -p sbatch x":    "sbatch",
@@ -29,7 +29,7 @@ func TestDelegationBehindWrappers(t *testing.T) {
 			t.Errorf("%s: %q, want %q", line, got, want)
 		}
 	}
-	if got, _, _ := delegation([]string{"bash", "-lc", "A=1 exec docker run x"}); got != "docker" {
+	if got, _, _ := delegation([]string{"bash", "-lc", "cd /w && exec docker run x"}); got != "docker" {
 		t.Errorf("in a shell's command line: %q", got)
 	}
 }

@@ -5,12 +5,12 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/monitor"
 	"github.com/gpurun/gpurun/internal/report"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 )
 
 // A yield is a running job's being asked to give its GPUs back. It is zero if the job
@@ -20,16 +20,25 @@ type yield struct {
 	grace   machine.Limit
 }
 
-// yieldGrace is --grace, or the house rule if that is shorter.
+// yieldGrace is the house rule, unless the user gave a shorter --grace.
 func yieldGrace(r Request, g machine.Grant) machine.Limit {
 	limit := g.Limits.YieldGrace
-	if limit.Value == 0 || r.Grace <= limit.Value {
+	gaveShorter := r.GraceGiven && r.Grace <= limit.Value
+	if limit.Value == 0 || gaveShorter {
 		return machine.Limit{Value: r.Grace}
 	}
 	if limit.Rule == "" {
 		limit.Rule = "the default yield_grace"
 	}
 	return limit
+}
+
+// longestGrace is the most time that the job can get to save, whatever ends it.
+func (r Request) longestGrace(g machine.Grant) time.Duration {
+	if !r.Preemptible {
+		return r.Grace
+	}
+	return max(r.Grace, yieldGrace(r, g).Value)
 }
 
 // yieldOnDemand ends a borrower once a waiter needs its GPUs. Call stop when the job has
@@ -57,7 +66,11 @@ func (l Launcher) yieldOnDemand(r Request, lease Lease, job Job) (stop func() yi
 }
 
 func (l Launcher) sayYielding(y yield, g machine.Grant, waiter machine.Job) {
-	line := fmt.Sprintf("yielding %s to %s; the job has %s to save", placement.Describe(g.GPUs...), whoseJobs([]machine.Job{waiter}), text.Duration(y.grace.Value))
+	to := " to " + whoseJobs([]machine.Job{waiter})
+	if waiter.Rule != "" {
+		to = ", since " + waiter.Rule
+	}
+	line := fmt.Sprintf("yielding %s%s; the job has %s to save", placement.Describe(g.GPUs...), to, text.Duration(y.grace.Value))
 	if y.grace.Rule != "" {
 		line += " (" + y.grace.Rule + ")"
 	}

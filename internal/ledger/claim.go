@@ -1,12 +1,11 @@
 package ledger
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,55 +13,90 @@ import (
 	"github.com/gpurun/gpurun/internal/sys/proc"
 )
 
-var errTurnTaken = errors.New("another launcher has that turn")
+const (
+	// watchAfter spares short jobs, which update their claims often anyway: the kernel
+	// takes milliseconds to close an inotify instance.
+	watchAfter = time.Second
+	// deletionPause lets an `rm -r` finish, which a new file would make fail.
+	deletionPause = 20 * time.Millisecond
+)
 
-// A Claim is the caller's own. It lasts while any process has its File open. Its
-// methods may be called from several goroutines.
+// ErrOvertaken means that another claim was made since the state was read.
+var ErrOvertaken = errors.New("another launcher has claimed first")
+
+// A Claim is the caller's own. It lasts until it is released, or while any process has
+// its File open.
 type Claim struct {
-	path      string // of the directory
-	content   []byte
-	run       run
-	turn      string
-	published time.Time
-
-	mu       sync.Mutex
-	file     *os.File // nil once the claim is given up
-	key      string
-	note     Note
-	written  bool // the note is on disk as it is here
-	touched  time.Time
-	onRenew  func(*os.File)
-	watching *deletionWatch
-	way      makingWay
+	Record Record
+	ownRecord
+	inotify   *os.File
+	inotifyFD int // File.Fd would make it block
 }
 
-// publishClaim links a new claim as that turn, and then gives it its name.
-func publishClaim(d dir, turn uint64, r Record) (*Claim, error) {
-	content, err := json.Marshal(r)
+// Claim publishes a claim that goes before the waiters with the IDs in passes.
+//
+// Launchers take turns without a lock: the one that links its claim as order.N has seen
+// all claims up to N-1, and the others get ErrOvertaken. Numbers are reused as jobs end,
+// so that alone is not safe for a launcher that was suspended. What is safe: each
+// publishes, then reads again, and withdraws on a conflict.
+func (l *Ledger) Claim(r Record, seen State, passes []string) (*Claim, error) {
+	c := &Claim{Record: r, ownRecord: ownRecord{
+		ledger: l, prefix: claimPrefix, content: r.encode(), messages: make(chan Message, 2),
+		key: newKey(), order: orderName(seen.nextOrder), note: Note{ID: r.ID}, renewed: make(chan *os.File, 1),
+	}}
+	if r.Preemptible {
+		c.interval = FastHeartbeat
+	}
+	err := l.write(func(d dir) error {
+		// Whoever sees the claim must see the passes.
+		for _, waiter := range seen.Queue {
+			if slices.Contains(passes, waiter.ID) {
+				addPass(d, waiter, r.ID)
+			}
+		}
+		return c.link(d)
+	})
 	if err != nil {
 		return nil, err
 	}
-	f, draft, err := d.draft(content, recordMode)
+	if r.Preemptible {
+		c.BeatEvery(FastHeartbeat)
+	}
+	time.AfterFunc(watchAfter, c.watchForDeletion)
+	return c, nil
+}
+
+func addPass(d dir, waiter Entry, id string) {
+	f, err := d.open(passedPrefix+waiter.key, unix.O_WRONLY|unix.O_APPEND, unix.S_IFREG)
 	if err != nil {
-		return nil, err
+		return
 	}
-	c := &Claim{
-		path: d.path, content: content, run: r.run(), turn: turnPrefix + strconv.FormatUint(turn, 10),
-		file: f, key: newKey(), note: Note{Version: version, ID: r.ID}, published: time.Now(), touched: time.Now(),
+	defer f.close()
+	if f.Size < maxPassed {
+		_, _ = unix.Write(f.fd, []byte(id+"\n"))
 	}
-	// Where there are no hard links, checkRivals does all the work.
-	err = unix.Linkat(d.fd, draft, d.fd, c.turn, 0)
-	if errors.Is(err, unix.EEXIST) {
-		err = errTurnTaken
+}
+
+// link gives the claim its number, and then its name.
+func (c *Claim) link(d dir) error {
+	f, draft, err := d.draft(c.content, recordMode)
+	if err != nil {
+		return err
+	}
+	d.setModified(draft, c.awakeUntil())
+	// Where there are no hard links, the second reading does all the work.
+	if errors.Is(unix.Linkat(d.fd, draft, d.fd, c.order, 0), unix.EEXIST) {
+		err = ErrOvertaken
 	} else {
 		err = d.rename(draft, claimPrefix+c.key)
 	}
 	if err != nil {
 		d.remove(draft)
 		_ = f.Close()
-		return nil, err
+		return err
 	}
-	return c, nil
+	c.file = f
+	return nil
 }
 
 // File returns the locked file that keeps the claim alive.
@@ -72,141 +106,98 @@ func (c *Claim) File() *os.File {
 	return c.file
 }
 
-// OnRenew has hold called with the new File whenever the claim was deleted, and has
-// been made again. It must not call the claim's methods.
-func (c *Claim) OnRenew(hold func(*os.File)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.onRenew = hold
-}
-
-// Update records the Top, Settled, IdleSince and Processes of a note.
-func (c *Claim) Update(n Note) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	processes := n.Processes[:min(len(n.Processes), maxNoted)]
-	unchanged := n.Top == c.note.Top && n.Settled == c.note.Settled && slices.Equal(processes, c.note.Processes)
-	c.note.Top, c.note.Settled, c.note.Processes = n.Top, n.Settled, slices.Clone(processes)
-	c.written = c.written && unchanged
-	if !n.IdleSince.Equal(c.note.IdleSince) {
-		c.note.IdleSince, c.note.Offered, c.way.wanted = n.IdleSince, false, false
-		c.written = false
-	}
-	c.save()
-}
-
-// Ending records that the job is being ended, and has until the deadline.
-func (c *Claim) Ending(deadline time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.note.EndsBy, c.written = deadline, false
-	c.note.Yielding = c.note.Yielding || c.way.wanted
-	c.save()
-}
-
-// save brings the claim's files up to date. What fails is tried again at the next.
-func (c *Claim) save() {
-	if c.file == nil {
-		return
-	}
-	d, err := createDir(c.path)
-	if err != nil {
-		return
-	}
-	defer d.close()
-	if !d.has(claimPrefix+c.key) && !c.renew(d) {
-		return
-	}
-	// Cleaners of /tmp go by a file's age.
-	if time.Since(c.touched) > foreignAge/2 {
-		c.touched, c.written = time.Now(), false
-		d.setModified(claimPrefix+c.key, c.touched)
-	}
-	if !c.written || !d.has(notePrefix+c.key) {
-		c.written = c.writeNote(d) == nil
-	}
-	c.keepBell(d)
-	c.watchForDeletion(d)
-}
-
-// renew publishes the claim again, under a new key.
-func (c *Claim) renew(d dir) (done bool) {
-	key := newKey()
-	f, err := d.publish(claimPrefix+key, c.content, recordMode)
-	if err != nil {
-		return false
-	}
-	c.removeTurn(d)
-	_ = c.file.Close()
-	c.file, c.key, c.written = f, key, false
-	if c.onRenew != nil {
-		c.onRenew(f)
-	}
-	return true
-}
-
-func (c *Claim) writeNote(d dir) error {
-	content, err := json.Marshal(c.note)
-	if err != nil {
-		return err
-	}
-	f, err := d.publish(notePrefix+c.key, content, recordMode)
-	if err != nil {
-		return err
-	}
-	return f.Close()
-}
+// Renewed gives the new File whenever the claim was deleted, and has been made again.
+func (c *Claim) Renewed() <-chan *os.File { return c.renewed }
 
 // Release gives the GPUs up.
-func (c *Claim) Release() {
-	c.giveUp(func(d dir) {
-		c.removeTurn(d)
-		d.remove(notePrefix+c.key, claimPrefix+c.key)
-	})
-}
+func (c *Claim) Release() { c.giveUp(c.removeFiles) }
 
-// ReleaseUnverified is Release for a job whose memory was not seen to come back. For
-// a while, a launch that lacks only that memory waits for it.
+// ReleaseUnverified is Release for a job whose memory was not seen to come back. It
+// stays among the Ended for a while.
 func (c *Claim) ReleaseUnverified() {
 	c.giveUp(func(d dir) {
-		c.removeTurn(d)
+		c.removeOrder(d)
 		markEnded(d, c.key)
 	})
 }
 
-// Abandon gives the GPUs up, but leaves the record as proof against processes
-// that would not die.
+// Abandon gives the GPUs up, but leaves the record as proof against processes that
+// would not die.
 func (c *Claim) Abandon(survivors []proc.ID) {
-	c.mu.Lock()
-	top := c.note.Top
-	c.mu.Unlock()
-	c.Update(Note{Top: top, Processes: survivors})
-	c.giveUp(func(dir) {})
+	c.Note(func(n *Note) { n.Processes = survivors })
+	c.giveUp(func(d dir) { d.remove(wakePrefix + c.key) })
 }
 
-func (c *Claim) giveUp(removeFiles func(dir)) {
+func (c *Claim) giveUp(tidy func(dir)) {
+	c.close(tidy)
+	if c.inotify != nil {
+		go c.inotify.Close() // the next job need not wait for the kernel
+	}
+}
+
+// watchForDeletion renews the claim as soon as it is deleted. If the user has no inotify
+// instance left, its updates must do. fsnotify would add a thread to each job.
+func (c *Claim) watchForDeletion() {
+	for inotify := c.watch(); inotify != nil; inotify = c.watch() {
+		var events [1024]byte
+		if _, err := inotify.Read(events[:]); err != nil {
+			return
+		}
+		time.Sleep(deletionPause)
+	}
+}
+
+// watch renews the claim if need be, and returns what tells of its next deletion.
+func (c *Claim) watch() *os.File {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.file == nil {
-		return
+	if c.closed {
+		return nil
 	}
-	c.watching.stop()
-	if d, err := openDir(c.path); err == nil {
-		removeFiles(d)
-		d.remove(bellPrefix + c.key)
-		d.close()
+	if c.inotify == nil {
+		fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+		if err != nil {
+			return nil
+		}
+		c.inotify, c.inotifyFD = os.NewFile(uintptr(fd), "inotify"), fd
 	}
-	c.way.stop()
-	_ = c.file.Close()
-	c.file = nil
+	_ = c.ledger.write(func(d dir) error {
+		if c.missing(d) {
+			c.save()
+		}
+		// A file that is open is not deleted yet, but its count of links changes.
+		_, _ = unix.InotifyAddWatch(c.inotifyFD, filepath.Join(d.path, claimPrefix+c.key), unix.IN_ATTRIB|unix.IN_MOVE_SELF|unix.IN_DONT_FOLLOW)
+		_, err := unix.InotifyAddWatch(c.inotifyFD, d.path, unix.IN_MOVE_SELF)
+		return err
+	})
+	return c.inotify
 }
 
-// removeTurn removes the turn, unless that name is by now another claim's.
-func (c *Claim) removeTurn(d dir) {
-	var own unix.Stat_t
-	err := unix.Fstat(int(c.file.Fd()), &own)
-	turn, exists := d.stat(c.turn)
-	if err == nil && exists && turn.Ino == own.Ino {
-		d.remove(c.turn)
+// MarkServed notes that a job of the caller's has started. Borrowing is kept apart, since
+// it costs a user no turn among ordinary jobs.
+func (l *Ledger) MarkServed(borrows bool) {
+	_ = l.in(func(d dir) error {
+		name := servedName(borrows)
+		// A second link may be a name outside the directory.
+		if st, exists := d.stat(name); exists && isOwn(st) && st.Nlink == 1 {
+			return unix.UtimesNanoAt(d.fd, name, nil, unix.AT_SYMLINK_NOFOLLOW)
+		}
+		d.createEmpty(name, 0o600)
+		return nil
+	})
+}
+
+func servedName(borrows bool) string {
+	if borrows {
+		return borrowedPrefix + strconv.Itoa(os.Geteuid())
 	}
+	return servedPrefix + strconv.Itoa(os.Geteuid())
+}
+
+// Mark publishes a choice that claims nothing. It stays among the Marks for a while,
+// unless it is withdrawn.
+func (l *Ledger) Mark(r Record) (withdraw func(), err error) {
+	name := markPrefix + newKey()
+	err = l.write(func(d dir) error { return d.create(name, r.encode(), recordMode) })
+	return func() { _ = l.in(func(d dir) error { d.remove(name); return nil }) }, err
 }

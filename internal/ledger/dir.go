@@ -157,9 +157,10 @@ func (d dir) remove(names ...string) {
 
 func (d dir) rename(from, to string) error { return unix.Renameat(d.fd, from, d.fd, to) }
 
+// setModified leaves the time of access, so that inotify sees no change of attributes.
 func (d dir) setModified(name string, t time.Time) {
-	stamp := unix.NsecToTimespec(t.UnixNano())
-	_ = unix.UtimesNanoAt(d.fd, name, []unix.Timespec{stamp, stamp}, unix.AT_SYMLINK_NOFOLLOW)
+	times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(t.UnixNano())}
+	_ = unix.UtimesNanoAt(d.fd, name, times, unix.AT_SYMLINK_NOFOLLOW)
 }
 
 // createEmpty makes an empty file, unless the name is taken.
@@ -195,18 +196,29 @@ func (d dir) draft(content []byte, mode uint32) (f *os.File, name string, err er
 	return f, name, nil
 }
 
-// publish makes a whole, locked file appear under name.
-func (d dir) publish(name string, content []byte, mode uint32) (*os.File, error) {
+// publish makes a whole, locked file appear under name, with that time. The kernel's
+// own stamps are too coarse to keep an order.
+func (d dir) publish(name string, content []byte, mode uint32, t time.Time) (*os.File, error) {
 	f, draft, err := d.draft(content, mode)
 	if err != nil {
 		return nil, err
 	}
+	d.setModified(draft, t)
 	if err := d.rename(draft, name); err != nil {
 		d.remove(draft)
 		_ = f.Close()
 		return nil, err
 	}
 	return f, nil
+}
+
+// create is publish for a file that needs no lock.
+func (d dir) create(name string, content []byte, mode uint32) error {
+	f, err := d.publish(name, content, mode, time.Now())
+	if err != nil {
+		return err
+	}
+	return f.Close()
 }
 
 // withoutPath drops the draft's name from an error.

@@ -68,8 +68,8 @@ func shareSystemDir() {
 	}
 }
 
-// claimsInOtherDefault returns the jobs that have not moved to the default in use:
-// those of the first release never do.
+// claimsInOtherDefault returns the jobs that have not moved to the default in use, as
+// one whose gpurun is suspended does not.
 func claimsInOtherDefault(inUse string) []Entry {
 	if !isDefault(inUse) {
 		return nil
@@ -78,11 +78,6 @@ func claimsInOtherDefault(inUse string) []Entry {
 	if inUse == systemDir {
 		other = tmpDir
 	}
-	d, err := openExactly(other)
-	if err != nil {
-		return nil
-	}
-	defer d.close()
-	state, _, _ := scanDir(d, claimsOnly, nil)
+	state, _, _ := scanDir(other, claimsOnly, nil)
 	return state.Jobs
 }

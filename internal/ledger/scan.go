@@ -1,14 +1,18 @@
 package ledger
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/lists"
 )
 
 const (
@@ -25,12 +29,10 @@ type scan struct {
 	dir dir
 	err error
 
-	oldCache, cache map[string]cachedRecord
-	scanned         int64
-	unremovable     int64
-	isLive          map[uint64]bool // of each record seen, by inode
-	hasRecord       map[string]bool // by key
-	listed          map[string]bool // by name
+	oldCache, cache      map[string]cachedRecord
+	scanned, unremovable int64
+	isLive               map[uint64]bool // of each record seen, by inode
+	listed               map[string]bool // by name
 }
 
 type cachedRecord struct {
@@ -42,40 +44,62 @@ type cachedRecord struct {
 func everything(string) bool { return true }
 
 func claimsOnly(name string) bool {
-	return strings.HasPrefix(name, claimPrefix) || strings.HasPrefix(name, turnPrefix)
+	return strings.HasPrefix(name, claimPrefix) || strings.HasPrefix(name, orderPrefix)
 }
 
-func scanDir(d dir, wanted func(name string) bool, cache map[string]cachedRecord) (State, map[string]cachedRecord, error) {
-	names, err := d.names()
+func scanDir(path string, wanted func(name string) bool, cache map[string]cachedRecord) (State, map[string]cachedRecord, error) {
+	d, err := openExactly(path)
 	if err != nil {
 		return State{}, nil, err
 	}
-	names = filter(names, wanted)
+	defer d.close()
+	names, err := d.names()
+	names = lists.Filter(names, wanted)
 	s := scan{
-		State: State{served: map[string]time.Time{}}, dir: d,
-		oldCache: cache, cache: map[string]cachedRecord{}, isLive: map[uint64]bool{}, hasRecord: map[string]bool{},
-		listed: make(map[string]bool, len(names)),
+		State: State{Served: map[int]time.Time{}, Borrowed: map[int]time.Time{}}, dir: d, err: err,
+		oldCache: cache, cache: map[string]cachedRecord{}, isLive: map[uint64]bool{}, listed: make(map[string]bool, len(names)),
 	}
 	for _, name := range names {
 		s.listed[name] = true
 	}
 	for _, name := range names {
-		switch prefix, key := splitName(name); prefix {
-		case claimPrefix, waitPrefix:
-			s.readRecord(name, key)
-		case endedPrefix:
-			s.readEnded(name)
-		case servedPrefix, borrowedPrefix:
-			s.readServed(name, key)
+		s.read(name)
+	}
+	s.readOrder(names)
+	s.readReports(names, wanted)
+	s.readPasses()
+	return s.State, s.cache, s.err
+}
+
+func (s *scan) read(name string) {
+	switch prefix, key := splitName(name); prefix {
+	case claimPrefix, waitPrefix, asidePrefix:
+		s.readRecord(name, key)
+	case endedPrefix:
+		s.Ended = s.appendRecent(s.Ended, name)
+	case markPrefix:
+		s.Marks = s.appendRecent(s.Marks, name)
+	case servedPrefix:
+		s.readServed(s.Served, name, key)
+	case borrowedPrefix:
+		s.readServed(s.Borrowed, name, key)
+	case notePrefix, wakePrefix, passedPrefix, firstPrefix, draftPrefix, pollerPrefix, cancelPrefix:
+		s.removeIfOrphan(name, key)
+	}
+}
+
+// readReports comes after the claims. A job reports on its card and then gives it up, so if
+// a listed claim has gone, the listing may lack the report that makes its card a bad choice.
+func (s *scan) readReports(names []string, wanted func(name string) bool) {
+	claims := lists.Filter(names, func(name string) bool { return strings.HasPrefix(name, claimPrefix) })
+	if len(s.Jobs) < len(claims) {
+		names, _ = s.dir.names()
+	}
+	for _, name := range lists.Filter(names, wanted) {
+		if key, isReport := strings.CutPrefix(name, healthPrefix); isReport {
+			s.readReport(name, key)
 		}
 	}
-	markStopped(s.Queue)
-	s.readTurns(names)
-	s.removeOrphans(names)
-	if s.err != nil {
-		return State{}, nil, s.err
-	}
-	return s.State, s.cache, nil
 }
 
 // splitName splits "claim.KEY" into "claim." and "KEY".
@@ -99,31 +123,48 @@ func (s *scan) readRecord(name, key string) {
 		f.close()
 		return
 	}
-	record, valid := s.parse(name, f)
+	e, valid := s.parse(name, f)
 	f.close()
-	s.hasRecord[key] = true
 
-	e := Entry{Record: record, User: int(f.Uid), key: key, inode: f.Ino}
-	isWaiter := strings.HasPrefix(name, waitPrefix)
-	valid = valid && isWaiter == (record.Want != nil)
+	e.key = key
+	isAside := strings.HasPrefix(name, asidePrefix)
+	isWaiter := isAside || strings.HasPrefix(name, waitPrefix)
+	valid = valid && isWaiter == e.Queued()
 	switch {
 	case !live && valid && !isWaiter:
 		s.deadClaim(name, e, f.Stat_t)
 	case !live:
 		s.removeDead(name, e, f.Stat_t)
-	case !valid:
+	case !valid, isWaiter && e.Version != Version:
 		s.Skipped++
-	// A newer claim still reserves, but a newer waiter may want something new.
-	case isWaiter && record.Version > version:
-		s.Skipped++
+	case isAside:
+		s.Asides = append(s.Asides, s.waiter(e))
 	case isWaiter:
-		e.Asleep = asleep(e, f.Stat_t)
-		e.promoted = s.readPromotion(e)
-		s.Queue = append(s.Queue, s.withWaitNote(e))
+		s.Queue = append(s.Queue, s.waiter(e))
 	default:
-		e.Note = s.readNote(e)
+		e.Note = s.readNote(e, maxNote)
+		e.TimeLimit = boundedDuration(*cmp.Or(e.Note.TimeLimit, &e.TimeLimit))
+		e.Suspended, e.Orphaned = e.launcherState()
 		s.Jobs = append(s.Jobs, e)
 	}
+}
+
+// waiter adds what the files beside a waiter's record say.
+func (s *scan) waiter(e Entry) Entry {
+	e.Suspended = !e.Beating
+	if s.listed[notePrefix+e.key] {
+		e.Note = s.readNote(e, maxRecord)
+	}
+	if r := e.Note.Revised; r != nil && r.valid() && r.Queued() && r.ID == e.ID {
+		e.Record = r.bounded()
+	}
+	if !s.listed[firstPrefix+e.key] {
+		return e
+	}
+	if st, exists := s.dir.stat(firstPrefix + e.key); exists && int(st.Uid) == e.User {
+		e.Promoted = modified(st)
+	}
+	return e
 }
 
 // affordsDead reports whether a dead record is within maxUnremovable.
@@ -136,18 +177,23 @@ func (s *scan) affordsDead(f file, key string) bool {
 	return s.unremovable <= maxUnremovable
 }
 
-func (s *scan) parse(name string, f file) (Record, bool) {
-	cached, found := s.oldCache[name]
-	if found && cached.inode == f.Ino {
+func (s *scan) parse(name string, f file) (_ Entry, valid bool) {
+	cached, valid := s.oldCache[name]
+	if !valid || cached.inode != f.Ino {
+		cached.inode = f.Ino
+		cached.record, valid = parseRecord(s.content(f, maxRecord))
+	}
+	// The numbers of the order are used again, and so are inodes.
+	if valid && !strings.HasPrefix(name, orderPrefix) {
 		s.cache[name] = cached
-		return cached.record, true
 	}
-	record, valid := parseRecord(s.content(f, maxRecord))
-	// The names of turns are used again, and so are inodes.
-	if valid && !strings.HasPrefix(name, turnPrefix) {
-		s.cache[name] = cachedRecord{inode: f.Ino, record: record}
-	}
-	return record, valid
+	return entryOf(cached.record, f), valid
+}
+
+func entryOf(r Record, f file) Entry {
+	ahead := time.Until(modified(f.Stat_t))
+	beating := r.Version == Version && ahead > 0 && ahead < (missedBeats+1)*SlowHeartbeat
+	return Entry{Record: r, User: int(f.Uid), Local: r.Scope.Local(), Beating: beating, inode: f.Ino}
 }
 
 // content returns nothing of a file that is over the limit.
@@ -163,76 +209,92 @@ func (s *scan) content(f file, limit int64) []byte {
 	return f.read(limit)
 }
 
-// noteOf trusts only a file that nobody but the record's owner can have written,
+// readNote trusts only a file that nobody but the record's owner can have written,
 // because the processes in it may be signalled.
-func (s *scan) noteOf(e Entry, limit int64) (content []byte, touched time.Time) {
+func (s *scan) readNote(e Entry, limit int64) (note Note) {
 	f, err := s.dir.openRegular(notePrefix + e.key)
 	if err != nil {
-		return nil, time.Time{}
+		return Note{}
 	}
 	defer f.close()
 	if int(f.Uid) != e.User || othersMayWrite(f.Stat_t) {
-		return nil, time.Time{}
-	}
-	return s.content(f, limit), modified(f.Stat_t)
-}
-
-func (s *scan) readNote(e Entry) Note {
-	content, touched := s.noteOf(e, maxNote)
-	note := Note{touched: touched}
-	if err := json.Unmarshal(content, &note); err != nil {
 		return Note{}
 	}
 	// The directory's owner may rename anybody's files, and so give a live job's note
 	// to a dead claim.
-	if note.ID != "" && note.ID != e.ID {
+	if err := json.Unmarshal(s.content(f, limit), &note); err != nil || note.ID != e.ID {
 		return Note{}
 	}
 	if !note.EndsBy.IsZero() {
 		note.EndsBy = boundedTime(note.EndsBy)
 	}
-	note.Processes = note.Processes[:min(len(note.Processes), maxNoted)]
 	if note.IdleSince.Before(e.Since) {
 		note.IdleSince = time.Time{}
 	}
+	if len(note.Ask.GPUs) > maxGPUs || len(note.Ask.Attempts) > maxIDs {
+		note.Ask = Ask{}
+	}
+	if len(note.Container) > maxContainer {
+		note.Container = ""
+	}
+	note.Progress = note.Progress.bounded()
+	note.Processes = note.Processes[:min(len(note.Processes), maxNoted)]
 	return note
 }
 
-func (s *scan) readServed(name, user string) {
-	st, exists := s.dir.stat(name)
-	if exists && strconv.Itoa(int(st.Uid)) == user {
-		s.served[name] = modified(st)
+func (s *scan) readServed(times map[int]time.Time, name, user string) {
+	if st, exists := s.dir.stat(name); exists && strconv.Itoa(int(st.Uid)) == user {
+		times[int(st.Uid)] = modified(st)
 	}
 }
 
-// readTurns finds the first free number after the last live claim's.
-func (s *scan) readTurns(names []string) {
+// readOrder finds the first free number after the last live claim's.
+func (s *scan) readOrder(names []string) {
 	const bits = 48
-	taken := map[uint64]bool{}
 	for _, name := range names {
-		prefix, digits := splitName(name)
-		if prefix != turnPrefix {
+		digits, isOrder := strings.CutPrefix(name, orderPrefix)
+		if !isOrder {
 			continue
 		}
-		turn, err := strconv.ParseUint(digits, 10, bits)
+		number, err := strconv.ParseUint(digits, 10, bits)
 		st, exists := s.dir.stat(name)
 		if err != nil || !exists {
 			continue
 		}
-		taken[turn] = true
-		// A claim takes its turn an instant before it gets its own name.
+		// A claim takes its number an instant before it gets its own name.
 		if _, seen := s.isLive[st.Ino]; !seen {
 			s.readRecord(name, name)
 		}
 		if s.isLive[st.Ino] {
-			s.nextTurn = max(s.nextTurn, turn+1)
+			s.nextOrder = max(s.nextOrder, number+1)
 		} else if removable(st) {
 			s.dir.remove(name)
 		}
 	}
 	// However high a number is planted, the next must still parse.
-	s.nextTurn %= 1 << (bits - 1)
-	for taken[s.nextTurn] {
-		s.nextTurn++
+	s.nextOrder %= 1 << (bits - 1)
+	for s.listed[orderName(s.nextOrder)] {
+		s.nextOrder++
+	}
+}
+
+func orderName(number uint64) string { return orderPrefix + strconv.FormatUint(number, 10) }
+
+func (s *scan) readPasses() {
+	// One that is still queued, and not running, lost a race after it wrote its ID.
+	lostRace := func(id string) bool {
+		hasID := func(e Entry) bool { return e.ID == id }
+		return slices.ContainsFunc(s.Queue, hasID) && !slices.ContainsFunc(s.Jobs, hasID)
+	}
+	for i, e := range s.Queue {
+		// Most are empty, and this is the cheapest way to see that.
+		if st, _ := s.dir.stat(passedPrefix + e.key); st.Size == 0 {
+			continue
+		}
+		if f, err := s.dir.openRegular(passedPrefix + e.key); err == nil {
+			ids := slices.Sorted(strings.FieldsSeq(string(f.read(maxPassed))))
+			s.Queue[i].Passed = len(slices.DeleteFunc(slices.Compact(ids), lostRace))
+			f.close()
+		}
 	}
 }

@@ -40,6 +40,12 @@ type observation struct {
 	continuous bool
 }
 
+// showsOwnWork leaves out work that the driver charges to nobody, while the job has
+// nothing on its GPUs to work on.
+func (o observation) showsOwnWork() bool {
+	return o.activity == working && slices.ContainsFunc(o.held, func(bytes int64) bool { return bytes != 0 })
+}
+
 func (m *Monitor) observeWork(s placement.Snapshot) observation {
 	// A daemon or an MPS server does the job's work under a PID that is not the job's.
 	attributable := !m.Delegated && !s.MPS && !s.ForeignPIDs

@@ -3,7 +3,7 @@ package monitor
 import (
 	"fmt"
 
-	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/sys/users"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
@@ -56,7 +56,7 @@ func crowded(s share, others string) string {
 // othersOn names the largest holders of a card, other than the job.
 func (m *Monitor) othersOn(g placement.GPU) string {
 	var names []string
-	for _, h := range cleanup.Listed(placement.Snapshot{GPUs: []placement.GPU{g}, ForeignPIDs: m.Grant.Before.ForeignPIDs}) {
+	for _, h := range holding.Listed(placement.Snapshot{GPUs: []placement.GPU{g}, ForeignPIDs: m.Grant.Before.ForeignPIDs}) {
 		if !m.listed[h.ID.PID].own && h.Bytes() > 0 {
 			names = append(names, fmt.Sprintf("%s holds %s", whose(h.User, h.ID.PID), text.Bytes(h.Bytes())))
 		}

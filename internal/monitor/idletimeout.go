@@ -23,9 +23,11 @@ type IdleLimit struct {
 	Timeout time.Duration
 	// Name is the option or the rule, for messages.
 	Name string
+	// WarmUp is the time from the start that does not count, until the job has done any work.
+	WarmUp time.Duration
 	// WantedBy, if set, makes the limit hold only while it names who waits for the
 	// job's GPUs.
-	WantedBy func(placement.Snapshot) (waiter string, wanted bool)
+	WantedBy func() (waiter string, wanted bool)
 }
 
 // notice is the time from the warning to the end.
@@ -34,6 +36,19 @@ func (l IdleLimit) notice() time.Duration { return min(longestNotice, l.Timeout)
 // warnAfter is the rest that earns a warning. It is at least half of the timeout, or
 // a short timeout would warn of every pause.
 func (l IdleLimit) warnAfter() time.Duration { return max(l.Timeout-l.notice(), l.Timeout/2) }
+
+// idleFrom returns the job's age from which a rest counts. A house rule excuses at most
+// one timeout, or anyone could lift it.
+func (l IdleLimit) idleFrom(r rest, hasWorked bool) time.Duration {
+	excused := max(0, l.WarmUp-r.since)
+	if isHouseRule := l.WantedBy != nil; isHouseRule {
+		excused = min(excused, l.Timeout)
+	}
+	if hasWorked {
+		excused = 0
+	}
+	return r.since + excused
+}
 
 // A countdown is a limit, and the warning of it that stands.
 type countdown struct {
@@ -75,6 +90,7 @@ type idleWatch struct {
 	rest       rest
 	countdowns []countdown
 	continuous bool // as of the last sample
+	hasWorked  bool
 	saidBlind  bool
 	ended      bool
 }
@@ -101,12 +117,24 @@ func (w idleWatch) interval() time.Duration {
 	return interval
 }
 
-// idleSince returns when the job's rest began, or zero.
+// rested returns how much of the job's rest counts against a limit.
+func (w idleWatch) rested(l IdleLimit) time.Duration {
+	return max(0, w.rest.last-l.idleFrom(w.rest, w.hasWorked))
+}
+
+// idleSince returns since when the job is idle by its strictest limit, or zero.
 func (m *Monitor) idleSince() time.Time {
-	if m.idle.rest.length() < shortestRest {
+	rested := m.idle.rest.length()
+	if len(m.IdleLimits) > 0 {
+		rested = 0
+	}
+	for _, l := range m.IdleLimits {
+		rested = max(rested, m.idle.rested(l))
+	}
+	if rested < shortestRest {
 		return time.Time{}
 	}
-	return m.began.Add(m.idle.rest.since)
+	return m.began.Add(m.idle.rest.last - rested)
 }
 
 // followIdleness takes in a sample, which is empty if it failed.
@@ -117,6 +145,7 @@ func (m *Monitor) followIdleness(s placement.Snapshot) {
 	published := m.idleSince()
 	m.idle.rest = m.idle.rest.after(now, o, 2*interval+samplePatience)
 	m.idle.continuous = o.continuous
+	m.idle.hasWorked = m.idle.hasWorked || o.showsOwnWork()
 	if !m.idleSince().Equal(published) {
 		m.publish()
 	}
@@ -128,18 +157,18 @@ func (m *Monitor) followIdleness(s placement.Snapshot) {
 		if m.idle.ended || m.overLimit || m.ending.Load() {
 			return
 		}
-		m.countDown(&m.idle.countdowns[i], s)
+		m.countDown(&m.idle.countdowns[i])
 	}
 }
 
-func (m *Monitor) countDown(c *countdown, s placement.Snapshot) {
-	rested := m.idle.rest.length()
+func (m *Monitor) countDown(c *countdown) {
+	rested := m.idle.rested(c.IdleLimit)
 	why := c.Name
 	step := c.next(rested, func() bool {
 		if c.WantedBy == nil {
 			return true
 		}
-		waiter, wanted := c.WantedBy(s)
+		waiter, wanted := c.WantedBy()
 		why = waiter + " waits for its place; " + c.Name
 		return wanted
 	})

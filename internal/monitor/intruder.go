@@ -91,5 +91,15 @@ func (m *Monitor) withoutSharers(s placement.Snapshot, g placement.GPU, stranger
 			strangers = slices.DeleteFunc(strangers, func(p placement.Process) bool { return slices.Contains(c.PIDs, p.PID) })
 		}
 	}
-	return strangers
+	// No claim accounts for a process that has died since the sample, whoever's it was.
+	return slices.DeleteFunc(strangers, hasDied)
+}
+
+// hasDied is false of a process that hidepid conceals.
+func hasDied(p placement.Process) bool {
+	stat, err := proc.ReadStat(p.PID)
+	if err != nil {
+		return !proc.Exists(p.PID)
+	}
+	return stat.Dead()
 }

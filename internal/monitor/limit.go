@@ -22,10 +22,14 @@ func (m *Monitor) hasLimit() bool { return m.MaxMemory != placement.Size{} }
 
 // warnNoLimit says, once, that the job's limit will not hold.
 func (m *Monitor) warnNoLimit() {
+	const cause = " cannot be enforced: the driver does not say how much the job holds"
 	if m.hasLimit() && !m.warnedNoLimit {
-		m.warnedNoLimit = true
-		m.Log.Warn("max-memory", "--max-memory cannot be enforced: the driver does not say how much the job holds")
+		m.Log.Warn("max-memory", "--max-memory"+cause)
 	}
+	if m.endsOverrun() && !m.warnedNoLimit {
+		m.Log.Warn("policy", m.Grant.Limits.OverrunRule+cause)
+	}
+	m.warnedNoLimit = true
 }
 
 func (m *Monitor) enforceLimit(s placement.Snapshot) {

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor/process"
 )
 
@@ -58,6 +58,9 @@ type Config struct {
 	WarmUp    time.Duration
 	MaxMemory placement.Size
 	Exclusive bool
+	// Ready, if set, is closed once the job's processes can be told from others. Until
+	// then, as while an image is pulled, nothing is sampled and the job does not age.
+	Ready <-chan struct{}
 	// Delegated means that the job hands its work to a daemon.
 	Delegated bool
 	// Learned means that the reservation came from the history, and not from the user.
@@ -83,6 +86,7 @@ type Monitor struct {
 	last          placement.Snapshot
 	failures      int
 	overLimit     bool
+	greedy        bool
 	warnedNoLimit bool
 	idle          idleWatch
 }
@@ -102,6 +106,8 @@ type Findings struct {
 	Last placement.Snapshot
 	// OverLimit means that the job was ended for its memory.
 	OverLimit bool
+	// Greedy means that it was ended for taking what another job had reserved.
+	Greedy bool
 	// EndedIdle means that it was ended for doing no work.
 	EndedIdle bool
 }
@@ -135,7 +141,7 @@ func (m *Monitor) Stop() Findings {
 	<-m.done
 	f := Findings{
 		Peaks: m.watcher.peaks(), Notes: m.watcher.notes, Series: m.watcher.series.points(), Touched: m.watcher.touched,
-		Processes: slices.Clone(m.members), Last: m.last, OverLimit: m.overLimit, EndedIdle: m.idle.ended,
+		Processes: slices.Clone(m.members), Last: m.last, OverLimit: m.overLimit, Greedy: m.greedy, EndedIdle: m.idle.ended,
 	}
 	for pid, l := range m.listed {
 		if l.own {
@@ -153,6 +159,9 @@ func (m *Monitor) loop(ctx context.Context) {
 	thrifty := time.AfterFunc(time.Second, func() { debug.SetGCPercent(25) })
 	defer thrifty.Stop()
 
+	if m.Ready != nil {
+		m.awaitReady(ctx)
+	}
 	recordAt, sampleAt := fastestRecord, fastestSample
 	for {
 		select {
@@ -169,10 +178,28 @@ func (m *Monitor) loop(ctx context.Context) {
 			recordAt = now + max(recordEvery, walkPause)
 		}
 		if sampleAt <= now+sampleEvery/2 {
-			m.sample(ctx)
+			if inDoubt := m.sample(ctx); inDoubt {
+				sampleEvery = fastestSample
+			}
 			sampleAt = m.age() + sampleEvery<<min(m.failures, maxBackoff)
 		}
 		m.Measured(m.watcher.uses())
+	}
+}
+
+func (m *Monitor) awaitReady(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-m.Ready:
+			m.began = time.Now()
+			m.record()
+			return
+		case <-time.After(limitInterval):
+			m.Record(machine.Progress{Top: m.Job.PID(), Processes: m.Job.Processes()})
+			m.Measured(m.watcher.uses())
+		}
 	}
 }
 
@@ -181,7 +208,7 @@ func (m *Monitor) age() time.Duration { return time.Since(m.began) }
 // intervals grow with the job's age.
 func (m *Monitor) intervals(age time.Duration) (record, sample time.Duration) {
 	steady := max(fastestRecord, min(slowest, m.WarmUp/12, m.idle.interval()))
-	if m.hasLimit() {
+	if m.hasLimit() || m.endsOverrun() {
 		steady = min(steady, limitInterval)
 	}
 	return min(max(fastestRecord, age/10), slowest), min(max(fastestSample, age/3), steady)
@@ -196,7 +223,8 @@ func (m *Monitor) publish() {
 	m.Record(machine.Progress{IdleSince: m.idleSince(), Top: m.Job.PID(), Settled: m.watcher.settled(m.age()), Processes: m.members})
 }
 
-func (m *Monitor) sample(ctx context.Context) {
+// sample reports whether the next should follow at once.
+func (m *Monitor) sample(ctx context.Context) (inDoubt bool) {
 	bounded, cancel := context.WithTimeout(ctx, samplePatience)
 	defer cancel()
 	s, err := m.Machine.Sample(bounded, m.watcher.touched)
@@ -206,14 +234,16 @@ func (m *Monitor) sample(ctx context.Context) {
 		if m.failures > 1 && ctx.Err() == nil {
 			m.warnNoLimit()
 		}
-		return
+		return false
 	}
 	m.failures, m.last = 0, s
 	m.listed = m.attribute(s)
 	m.say(m.watcher.observe(m.age(), s, m.owns))
 	m.noteIntruder(s)
+	m.followCompany(s)
 	m.enforceLimit(s)
 	m.followIdleness(s)
+	return m.enforceReservation(s)
 }
 
 func (m *Monitor) say(notes []Note) { Say(m.Log, notes) }

@@ -18,6 +18,8 @@ const (
 	Overrun  Kind = "overrun"
 	Intruder Kind = "intruder"
 	OOM      Kind = "oom"
+
+	SharedMemory Kind = "shared-memory"
 )
 
 // A Note is something that the job's owner should know, and what to do about it.

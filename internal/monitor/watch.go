@@ -39,6 +39,10 @@ type track struct {
 	idle     idleness
 	recent   [2]share
 	meter    meter
+	greed    greed
+	// hadStranger and short are for its Company.
+	hadStranger bool
+	short       [2]bool
 }
 
 // A share is the job's part of a card at one sample.
@@ -130,7 +134,7 @@ func (t *track) hasBegun(now share) bool {
 }
 
 func (w *watcher) noteOverrun(t *track, now share) {
-	if t.reserved == 0 || now.own <= t.reserved+t.reserved/50 {
+	if !isOverrun(now.own, t.reserved) {
 		return
 	}
 	step := "raise --min-free, or use --min-free auto"

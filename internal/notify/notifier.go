@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/gpurun/gpurun/internal/lists"
+	"github.com/gpurun/gpurun/internal/sys/relay"
 	"github.com/gpurun/gpurun/internal/sys/spawn"
 	"github.com/gpurun/gpurun/internal/sys/wire"
 	"github.com/gpurun/gpurun/internal/ui"
@@ -77,13 +79,25 @@ func (o order) supervise() (supervisor.Result, error) {
 
 	// mail leaves the sending to a child, so children are waited for.
 	c := supervisor.Command{Path: "/bin/sh", Args: []string{"sh", "-c", string(o.Command)}, Stdin: report, TimeLimit: Limit, WaitChildren: true}
-	for _, entry := range o.Env {
-		c.Env = append(c.Env, string(entry))
+	c.Env = lists.Map(o.Env, func(entry []byte) string { return string(entry) })
+	// Given a log itself, `echo x >/dev/stderr` would empty it.
+	if isFile(os.Stderr) {
+		output, err := relay.Start(os.Stderr)
+		if err != nil {
+			return supervisor.Result{}, err
+		}
+		defer output.Close()
+		c.Stdout, c.Stderr = output.Pipe, output.Pipe
 	}
 	if err := job.Start(c); err != nil {
 		return supervisor.Result{}, err
 	}
 	return job.Wait(), nil
+}
+
+func isFile(f *os.File) bool {
+	info, err := f.Stat()
+	return err == nil && info.Mode().IsRegular()
 }
 
 // inMemory returns a file with that content. Unlike a pipe, it needs no reader.

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 	"time"
 
@@ -65,22 +66,38 @@ func load(ctx context.Context, path string) (Policy, version) {
 	if err != nil {
 		return unusable(path, err), version{}
 	}
-	r.policy.Warnings = firstFew(path, append(r.policy.Warnings, r.policy.unknownNames()...))
-	return r.policy, r.version
+	return r.policy.withNames(), r.version
 }
 
 func read(path string) Policy {
 	content, err := readFile(path)
-	if path == DefaultPath && errors.Is(err, fs.ErrNotExist) {
-		return Policy{}
-	}
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		err = pathErr.Err
+	}
+	if errors.Is(err, fs.ErrNotExist) && path == DefaultPath && !exists(path) {
+		return Policy{}
+	}
+	hidden := whyHidden(path)
+	if errors.Is(err, fs.ErrPermission) && hidden != "" {
+		err = fmt.Errorf("%w, since %s", err, hidden)
 	}
 	if err != nil {
 		return unusable(path, err)
 	}
-	return parse(path, content)
+	policy := parse(path, content)
+	if policy.fault == "" {
+		policy.Source = content
+	}
+	if hidden != "" {
+		policy.Hidden = text.Safe(path) + ": its rules do not bind the users who cannot read it, since " + hidden
+	}
+	return policy
+}
+
+// exists is also true of a link that leads nowhere.
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return !errors.Is(err, fs.ErrNotExist)
 }
 
 func readFile(path string) ([]byte, error) {
@@ -104,13 +121,25 @@ func readFile(path string) ([]byte, error) {
 	return content, err
 }
 
+// withNames asks the system about the file's names. The caller comes first, since
+// a service that has timed out is not asked again at once.
+func (p Policy) withNames() Policy {
+	var failures []string
+	if _, err := p.lookUp(os.Geteuid()); err != nil {
+		failures = append(failures, fmt.Sprintf("%s: cannot look up your name or groups (%v), so their rules are left out; a waiting job tries again", text.Safe(p.Path), err))
+	}
+	p.Warnings = firstFew(p.Path, slices.Concat(failures, p.Warnings, p.unknownNames()))
+	return p
+}
+
 // unknownNames warns of users and groups that the system does not know. Their rules
 // stay, since the account may be made tomorrow.
 func (p Policy) unknownNames() (warnings []string) {
-	for _, name := range users.Unknown(p.userNames()) {
+	userNames, groupNames := p.names()
+	for _, name := range users.Unknown(userNames) {
 		warnings = append(warnings, fmt.Sprintf("%s: there is no user %q on this machine", text.Safe(p.Path), text.Cut(name, 64)))
 	}
-	for _, name := range users.UnknownGroups(p.groupNames()) {
+	for _, name := range users.UnknownGroups(groupNames) {
 		warnings = append(warnings, fmt.Sprintf("%s: there is no group %q on this machine", text.Safe(p.Path), text.Cut(name, 64)))
 	}
 	return warnings

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
@@ -51,8 +52,8 @@ func parse(path string, content []byte) Policy {
 
 // unusable is the policy of a file that is left out whole.
 func unusable(path string, why error) Policy {
-	warning := fmt.Sprintf("%s: %s; leaving out the whole file", text.Safe(path), text.Cut(why.Error(), 200))
-	return Policy{Path: path, Warnings: []string{warning}}
+	fault := text.Safe(path) + ": " + text.Cut(why.Error(), 400)
+	return Policy{Path: path, Warnings: []string{fault + "; leaving out the whole file"}, fault: fault}
 }
 
 func (p *parser) policy(top table) Policy {
@@ -88,10 +89,7 @@ func suggest(key string, fields []field) string {
 	if key == "usage_dir" {
 		return "put it before the first [table]"
 	}
-	var keys []string
-	for _, f := range fields {
-		keys = append(keys, f.key)
-	}
+	keys := lists.Map(fields, func(f field) string { return f.key })
 	if nearest := text.Nearest(key, keys); nearest != "" {
 		return "did you mean " + nearest + "?"
 	}
@@ -117,7 +115,17 @@ func (p *parser) limitFields(l *Limits, where string) []field {
 		limitField("max_time_limit", &l.MaxTimeLimit, value.positiveDuration, at),
 		limitField("idle_timeout", &l.IdleTimeout, value.positiveDuration, at),
 		limitField("yield_grace", &l.YieldGrace, value.duration, at),
+		into("overrun", &l.Overrun, func(v value) (Limit[int], error) { return overrunLimit(v, at) }),
 	}
+}
+
+func overrunLimit(v value, at Rule) (Limit[int], error) {
+	word, _ := decode[string](v)
+	end := strings.EqualFold(word, "end")
+	if !end && !strings.EqualFold(word, "note") && !v.isUnlimited() {
+		return Limit[int]{}, errors.New(`write "end", or "note" to let such a job run on`)
+	}
+	return Limit[int]{Set: end, Rule: Rule{Text: "overrun = " + v.String() + at.Text, File: at.File}}, nil
 }
 
 // limitField is a field for a limit. at is its rule, less the key and the value.
@@ -190,6 +198,8 @@ func (p *parser) cardRules(v value) ([]cardRule, error) {
 			p.warn(`%s is left out: it needs devices, such as devices = "6-7"`, name)
 		case !c.setAside && c.maxTimeLimit == 0:
 			p.warn("%s is left out: it needs users, groups or max_time_limit", name)
+		case c.hasLapsed(c.from.at):
+			p.warn("%s is left out: its from must be before its until", name)
 		default:
 			rules = append(rules, c)
 		}
@@ -204,7 +214,9 @@ func (p *parser) cardRule(t table, where string) cardRule {
 		into("max_time_limit", &c.maxTimeLimit, value.positiveDuration),
 		into("users", &c.users, value.names),
 		into("groups", &c.groups, value.names),
+		into("from", &c.from, value.beginning),
 		into("until", &c.until, value.deadline),
+		into("reason", &c.reason, value.reason),
 	})
 	c.setAside = c.users != nil || c.groups != nil
 	return c

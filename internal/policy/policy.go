@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/sys/users"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
@@ -26,11 +27,20 @@ type Policy struct {
 	UsageDir string
 	// Warnings are the mistakes in the file. Each names the file.
 	Warnings []string
+	// Hidden is a warning if the caller could read the file but others cannot, or "".
+	Hidden string
+	// Source is the content that the rules were read from.
+	Source []byte
 
+	fault         string // why the file could not be used at all
 	everyone      Limits
 	users, groups []section
 	cards         []cardRule
 }
+
+// Broken reports whether the whole file fails to bind new launches, everybody's or
+// other users'.
+func (p Policy) Broken() bool { return p.fault != "" || p.Hidden != "" }
 
 // A section is the limits under [users.NAME] or [groups.NAME].
 type section struct {
@@ -68,6 +78,9 @@ type Limits struct {
 	IdleTimeout      Limit[time.Duration]
 	// YieldGrace is 2 minutes, with no Rule, if the file is silent.
 	YieldGrace Limit[time.Duration]
+	// Overrun is Set, with no Value, if a job is to be ended when it grows into memory
+	// that another has reserved.
+	Overrun Limit[int]
 }
 
 // Rules are the house rules that apply to one user.
@@ -87,15 +100,25 @@ type user struct {
 func (u user) is(name string) bool    { return slices.Contains(u.names, name) }
 func (u user) isIn(group string) bool { return slices.Contains(u.groups, group) }
 
-// For returns the rules for a user. It asks the system only about the users and
-// groups that the file names.
+// For returns the rules for a user. If the caller cannot be looked up, Warnings says so.
 func (p Policy) For(uid int) Rules {
-	u := user{names: []string{strconv.Itoa(uid)}}
-	if len(p.userNames()) > 0 {
-		u.names = append(u.names, users.Name(uid))
-	}
-	u.groups = users.GroupsAmong(uid, p.groupNames())
+	u, _ := p.lookUp(uid)
 	return p.rulesOf(u)
+}
+
+// lookUp asks the system only about the users and groups that the file names. With an
+// error, it returns what is known without the system.
+func (p Policy) lookUp(uid int) (user, error) {
+	u := user{names: []string{strconv.Itoa(uid)}}
+	var nameErr, groupsErr error
+	userNames, groupNames := p.names()
+	if len(userNames) > 0 {
+		var name string
+		name, nameErr = users.LookUp(uid)
+		u.names = append(u.names, name)
+	}
+	u.groups, groupsErr = users.GroupsAmong(uid, groupNames)
+	return u, cmp.Or(nameErr, groupsErr)
 }
 
 // rulesOf takes each key from the user's own section, else from the most generous
@@ -125,6 +148,7 @@ func (l Limits) over(base Limits) Limits {
 		MaxTimeLimit:     cmp.Or(l.MaxTimeLimit, base.MaxTimeLimit),
 		IdleTimeout:      cmp.Or(l.IdleTimeout, base.IdleTimeout),
 		YieldGrace:       cmp.Or(l.YieldGrace, base.YieldGrace),
+		Overrun:          cmp.Or(l.Overrun, base.Overrun),
 	}
 }
 
@@ -135,6 +159,7 @@ func mostGenerous(a, b Limits) Limits {
 		MaxTimeLimit:     higher(a.MaxTimeLimit, b.MaxTimeLimit),
 		IdleTimeout:      higher(a.IdleTimeout, b.IdleTimeout),
 		YieldGrace:       higher(a.YieldGrace, b.YieldGrace),
+		Overrun:          higher(a.Overrun, b.Overrun),
 	}
 }
 
@@ -170,28 +195,19 @@ func (l Limits) TimeLimit(asked time.Duration) (Limit[time.Duration], error) {
 
 // Written returns the rules behind the limits, in the order of the documentation.
 func (l Limits) Written() []Rule {
-	rules := []Rule{l.MaxGPUs.Rule, l.DefaultTimeLimit.Rule, l.MaxTimeLimit.Rule, l.IdleTimeout.Rule, l.YieldGrace.Rule}
+	rules := []Rule{l.MaxGPUs.Rule, l.DefaultTimeLimit.Rule, l.MaxTimeLimit.Rule, l.IdleTimeout.Rule, l.YieldGrace.Rule, l.Overrun.Rule}
 	return slices.DeleteFunc(rules, func(r Rule) bool { return r == Rule{} })
 }
 
-func (p Policy) userNames() (names []string) {
-	for _, s := range p.users {
-		names = append(names, s.name)
-	}
+// names returns the users and the groups that the file names, each once.
+func (p Policy) names() (userNames, groupNames []string) {
+	nameOf := func(s section) string { return s.name }
+	userNames, groupNames = lists.Map(p.users, nameOf), lists.Map(p.groups, nameOf)
 	for _, c := range p.cards {
-		names = append(names, c.users...)
+		userNames = append(userNames, c.users...)
+		groupNames = append(groupNames, c.groups...)
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}
-
-func (p Policy) groupNames() (names []string) {
-	for _, s := range p.groups {
-		names = append(names, s.name)
-	}
-	for _, c := range p.cards {
-		names = append(names, c.groups...)
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	slices.Sort(userNames)
+	slices.Sort(groupNames)
+	return slices.Compact(userNames), slices.Compact(groupNames)
 }

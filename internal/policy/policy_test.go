@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -43,7 +44,7 @@ func example(t *testing.T) string {
 func TestTheShippedExample(t *testing.T) {
 	p := mustParse(t, example(t))
 	r := p.rulesOf(person("ana", "staff"))
-	if r.MaxGPUs.Value != 8 || r.MaxTimeLimit.Set || r.IdleTimeout.Value != 2*time.Hour || p.UsageDir != "/var/lib/gpurun" || len(p.cards) != 2 {
+	if r.MaxGPUs.Value != 8 || r.MaxTimeLimit.Set || r.IdleTimeout.Value != 2*time.Hour || p.UsageDir != "/var/lib/gpurun" || len(p.cards) != 3 {
 		t.Errorf("read as %+v", p)
 	}
 	if got, want := r.MaxGPUs.Rule.String(), "max_gpus = 8 under [users.ana] in p.toml"; got != want {
@@ -112,14 +113,14 @@ func TestTimeLimit(t *testing.T) {
 	}
 }
 
-func TestAllowed(t *testing.T) {
+func TestBars(t *testing.T) {
 	p := mustParse(t, `gpus = [
 		{devices = 0, max_time_limit = "30m"},
 		{devices = "2-3", users = ["ana"], until = 2027-01-30},
 		{devices = [3, 9], groups = ["vision"]},
 	]`)
 	all := []placement.GPU{{Index: 0, UUID: "GPU-a"}, {Index: 1, UUID: "GPU-b"}, {Index: 2, UUID: "GPU-c"}, {Index: 3, UUID: "GPU-d"}}
-	lapse := time.Date(2027, 1, 31, 0, 0, 0, 0, time.Local)
+	lapse := time.Date(2027, 1, 31, 0, 0, 0, 0, serverZone())
 	before := lapse.Add(-time.Second)
 	for _, c := range []struct {
 		user  user
@@ -134,13 +135,16 @@ func TestAllowed(t *testing.T) {
 		{person("ana"), 0, before, "GPUs 1,2,3"},
 		{person("ana"), 0, lapse, "GPUs 1,2"},
 	} {
-		allowed, barred := p.rulesOf(c.user).Allowed(all, c.limit, c.now)
-		if got := placement.Describe(allowed...); got != c.want || len(allowed)+len(barred) != len(all) {
+		bars := p.rulesOf(c.user).Bars(all, c.limit, c.now)
+		allowed := slices.DeleteFunc(slices.Clone(all), func(g placement.GPU) bool {
+			return slices.ContainsFunc(bars, func(x Restriction) bool { return x.GPU.UUID == g.UUID })
+		})
+		if got := placement.Describe(allowed...); got != c.want {
 			t.Errorf("%v with limit %v at %v: %s, want %s", c.user, c.limit, c.now, got, c.want)
 		}
 	}
-	_, barred := p.rulesOf(person("ben")).Allowed(all, time.Minute, before)
-	if !barred[0].Until.Equal(lapse) || barred[0].Text != "set aside for ana until 2027-01-30" || !barred[1].Until.IsZero() {
+	barred := p.rulesOf(person("ben")).Bars(all, time.Minute, before)
+	if !barred[0].Until.Equal(lapse) || !strings.HasPrefix(barred[0].Text, "set aside for ana until 2027-01-30") || !barred[2].Until.IsZero() {
 		t.Errorf("barred by %+v", barred)
 	}
 	if got := p.DeviceWarnings(all, before); len(got) != 1 || !strings.Contains(got[0], "no GPU 9") {
@@ -169,6 +173,10 @@ func TestAMistakeCostsOnlyItsKey(t *testing.T) {
 		"[[gpus]]\ndevices = '0'":        "it needs users",
 		`"\u001b[2J" = 1`:                `x1b[2J`,
 		"[[gpus]]\nuntil = 18:00:00":     "until under [[gpus]] number 1 is left out",
+		"[[gpus]]\nfrom = 'soon'":        "from under [[gpus]] number 1 is left out: write a date",
+		"[[gpus]]\nreason = 3":           "a few words in quotes",
+		"overrun = 'kill'":               `overrun is left out: write "end"`,
+		"overrun = true":                 `overrun is left out: write "end"`,
 		"[[gpus]]\nuntli = 2027-01-30":   "did you mean until?",
 		"[[gpus]]\nusers = [{a = true}]": "a list of names",
 	} {
@@ -233,6 +241,77 @@ func TestWatcherTakesUpAChange(t *testing.T) {
 	os.Remove(path)
 	if !w.Refresh(t.Context()) || w.Policy.For(0).MaxGPUs.Set {
 		t.Errorf("after its removal: %+v", w.Policy)
+	}
+}
+
+func TestWatcherKeepsItsRulesWhileTheFileIsBroken(t *testing.T) {
+	path := useFile(t, "max_gpus = 1")
+	w := Watch(t.Context())
+	for _, broken := range []string{"max_gpus = = 2", strings.Repeat("#", maxBytes+1)} {
+		write(t, path, broken)
+		w.Refresh(t.Context())
+		p := w.Policy
+		if p.For(0).MaxGPUs.Value != 1 || p.fault == "" || len(p.Warnings) != 1 || !strings.Contains(p.Warnings[0], "keeping the last rules") {
+			t.Errorf("read as %+v", p)
+		}
+	}
+	w.readAt = time.Time{}
+	if w.Refresh(t.Context()) {
+		t.Error("the same fault is a change")
+	}
+	write(t, path, "max_gpus = 3")
+	if !w.Refresh(t.Context()) || w.Policy.For(0).MaxGPUs.Value != 3 || w.Policy.fault != "" || len(w.Policy.Warnings) > 0 {
+		t.Errorf("once mended: %+v", w.Policy)
+	}
+}
+
+func TestWhatHidesAFileIsNamed(t *testing.T) {
+	outer, err := os.MkdirTemp("/tmp", "policy")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer os.RemoveAll(outer)
+	inner, link := filepath.Join(outer, "my rules"), filepath.Join(outer, "link")
+	file := filepath.Join(inner, "policy.toml")
+	if err := errors.Join(os.Mkdir(inner, 0o700), os.WriteFile(file, nil, 0o600), os.Symlink(file, link)); err != nil {
+		t.Fatal(err)
+	}
+	for _, step := range []struct {
+		want, mend string
+		mode       os.FileMode
+	}{
+		{"chmod a+x " + outer + ")", outer, 0o755},
+		{"chmod a+x '" + inner + "')", inner, 0o711},
+		{"mode 0600 (mend it with: sudo chmod a+r " + link + ")", file, 0o640},
+		{"mode 0640", file, 0o644},
+	} {
+		if p := read(link); !p.Broken() || !strings.Contains(p.Hidden, step.want) {
+			t.Errorf("got %q, want %q", p.Hidden, step.want)
+		}
+		if err := os.Chmod(step.mend, step.mode); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if p := read(link); p.Broken() {
+		t.Errorf("once mended: %+v", p)
+	}
+}
+
+func TestOverrunGoesByUserLikeALimit(t *testing.T) {
+	p := mustParse(t, "overrun = 'end'\ngroups.staff.overrun = 'note'\ngroups.guests.overrun = 'end'\nusers.ana.overrun = 'end'")
+	for _, c := range []struct {
+		user user
+		want bool
+	}{{person("ben"), true}, {person("ben", "guests", "staff"), false}, {person("ana", "staff"), true}} {
+		if got := p.rulesOf(c.user).Overrun; got.Set != c.want {
+			t.Errorf("%v: %+v", c.user, got)
+		}
+	}
+	if got := p.rulesOf(person("ben")).Written(); len(got) != 1 || got[0].Text != `overrun = "end"` {
+		t.Errorf("the rules are %v", got)
+	}
+	if (Policy{}).For(0).Overrun.Set {
+		t.Error("it is set by default")
 	}
 }
 

@@ -13,8 +13,11 @@ import (
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
-// unlimited lifts a limit, for a user or a group.
-const unlimited = "unlimited"
+const (
+	// unlimited lifts a limit, for a user or a group.
+	unlimited = "unlimited"
+	maxReason = 100
+)
 
 // A value is what a key is set to, before its type is known.
 type value struct {
@@ -127,45 +130,11 @@ func (v value) devices() ([]string, error) {
 	return strings.Fields(strings.ReplaceAll(strings.Join(words, ","), ",", " ")), nil
 }
 
-// A moment is a TOML date or time. Decoding into a time.Time goes through text,
-// which loses the zone's name, and with it whether a time or an offset was written.
-type moment struct{ time.Time }
-
-// UnmarshalTOML also takes a date in quotes, as left out it would mean for ever.
-func (m *moment) UnmarshalTOML(decoded any) (err error) {
-	switch d := decoded.(type) {
-	case time.Time:
-		m.Time = d
-	case string:
-		m.Time, err = time.ParseInLocation(time.DateOnly, d, time.FixedZone(dateOnlyZone, 0))
-	default:
-		err = errors.ErrUnsupported
+// reason is an administrator's words, which are shown to every user.
+func (v value) reason() (string, error) {
+	s, err := decode[string](v)
+	if err != nil {
+		return "", errors.New(`write a few words in quotes, such as "new driver"`)
 	}
-	return err
-}
-
-// The library tells what was written by the names of these zones. They have today's
-// offset, which is wrong across a change of summer time.
-const (
-	dateOnlyZone  = "date-local"
-	timeOnlyZone  = "time-local"
-	localTimeZone = "datetime-local"
-)
-
-// deadline takes a date to the end of that day.
-func (v value) deadline() (deadline, error) {
-	t, err := decode[moment](v)
-	zone := t.Location().String()
-	if err != nil || zone == timeOnlyZone {
-		return deadline{}, errors.New("write a date such as 2027-01-30, or 2027-01-30T18:00:00, without quotes")
-	}
-	year, month, day := t.Date()
-	at := t.Local()
-	switch zone {
-	case dateOnlyZone:
-		return deadline{time.Date(year, month, day+1, 0, 0, 0, 0, time.Local), t.Format(time.DateOnly)}, nil
-	case localTimeZone:
-		at = time.Date(year, month, day, t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), time.Local)
-	}
-	return deadline{at, at.Format("2006-01-02 15:04")}, nil
+	return text.Cut(strings.Join(strings.Fields(s), " "), maxReason), nil
 }

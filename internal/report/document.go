@@ -3,9 +3,12 @@ package report
 import (
 	"time"
 
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/monitor"
-	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/internal/ui"
+	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 	"github.com/gpurun/gpurun/supervisor"
 )
@@ -22,6 +25,7 @@ type document struct {
 	Signal    *string        `json:"signal"`
 	Error     *string        `json:"error"`
 	EndedBy   *EndedBy       `json:"ended_by"`
+	Why       *string        `json:"why"`
 	Waited    *float64       `json:"waited_seconds"`
 	Seconds   *float64       `json:"duration_seconds"`
 	Memory    *string        `json:"memory"`
@@ -49,9 +53,10 @@ func (o Outcome) JSON() []byte { return ui.JSON(o.document(), true) }
 
 func (o Outcome) document() document {
 	d := document{
-		Schema: 1, ID: o.ID, Name: unlessEmpty(o.Name), Log: unlessEmpty(o.Log),
+		Schema: 1, ID: o.ID, Name: text.OrNull(o.Name), Log: text.OrNull(o.Log),
 		Preemptible: o.Preemptible, Restarts: o.restarts(), Borrowed: seconds(o.borrowed()),
 	}
+	attempts := o.attempts()
 	o = o.whole()
 	d.Memory, d.GPUs = o.memory(), o.gpus()
 	status := o.Status()
@@ -59,6 +64,7 @@ func (o Outcome) document() document {
 	if o.isOver() {
 		d.ExitCode = new(Code(status))
 		endedBy, d.Cancelled = o.endedBy()
+		d.Why = text.OrNull(string(job.WhyOf(string(endedBy), attempts)))
 	}
 	if status.Signaled() {
 		d.Signal = new(signalName(status.Signal()))
@@ -69,13 +75,13 @@ func (o Outcome) document() document {
 	if o.Start != nil {
 		d.Waited = new(seconds(o.Start.Waited))
 	}
-	run := Run{Notes: o.Yielded.notes}
+	run := Run{Notes: o.Earlier.notes}
 	if o.betweenRuns() {
-		last := o.Yielded.last
+		last := o.Earlier.last
 		d.GPUs, d.Memory, run.Verdict.Reasons = last.gpus, last.memory, last.reasons
 	}
 	if o.endedInQueue() {
-		d.EndedBy, d.Waited, d.Seconds = &endedBy, new(seconds(o.Yielded.Waited)), new(seconds(o.Yielded.Lasted))
+		d.EndedBy, d.Waited, d.Seconds = &endedBy, new(seconds(o.Earlier.Waited)), new(seconds(o.Earlier.Lasted))
 	}
 	if o.Run != nil {
 		run = *o.Run
@@ -98,12 +104,16 @@ func (o Outcome) Entry() history.Run {
 	run := history.Run{
 		ID: o.ID, Name: d.Name, Started: o.firstStarted(), Queued: new(o.firstQueued()), Waited: d.Waited, Seconds: d.Seconds,
 		GPUs: d.GPUs, Memory: d.Memory, ExitCode: Code(o.Status()), Signal: d.Signal, Error: d.Error, Cancelled: d.Cancelled,
-		Notes: d.Notes, Log: d.Log, After: o.After, RequeueOf: o.RequeueOf,
-		Preemptible: d.Preemptible, Restarts: d.Restarts, Borrowed: d.Borrowed, Samples: o.Yielded.series,
+		Notes: d.Notes, Log: d.Log, After: o.Follows, RequeueOf: o.RequeueOf, Sweep: o.Sweep, Attempts: o.attempts(),
+		Preemptible: d.Preemptible, Restarts: d.Restarts, Borrowed: d.Borrowed, Samples: o.Earlier.series,
 	}
 	if o.Run != nil {
 		run.Samples = o.whole().Run.Series
 	}
+	if o.Run != nil && o.Detached() {
+		run.LastLine = &o.Run.LastLine
+	}
+	run.Held = o.Held && !o.isOver()
 	if o.isOver() {
 		endedBy, _ := o.endedBy()
 		run.EndedBy, run.Ended = &endedBy, new(time.Now())
@@ -112,13 +122,6 @@ func (o Outcome) Entry() history.Run {
 		run.Seconds = new(0.0)
 	}
 	return run
-}
-
-func unlessEmpty(s string) *string {
-	if s == "" {
-		return nil
-	}
-	return &s
 }
 
 // Values returns the fields of the start line, named as in the report.
@@ -144,9 +147,5 @@ func (o Outcome) gpus() []history.GPU {
 func seconds(d time.Duration) float64 { return d.Round(time.Millisecond).Seconds() }
 
 func named(processes []supervisor.Process) []namedProcess {
-	list := make([]namedProcess, len(processes))
-	for i, p := range processes {
-		list[i] = namedProcess{p.ID.PID, p.Name}
-	}
-	return list
+	return lists.Map(processes, func(p supervisor.Process) namedProcess { return namedProcess{p.ID.PID, p.Name} })
 }

@@ -40,11 +40,11 @@ func (f File) Prepare(ctx context.Context) error {
 }
 
 // Write makes the report appear whole, or leaves none.
-func (f File) Write(ctx context.Context, o Outcome) error {
+func (f File) Write(ctx context.Context, report func() []byte) error {
 	if f == "" {
 		return nil
 	}
-	content := o.JSON()
+	content := report()
 	return f.use(ctx,
 		func(path string) error { return appendTo(path, content) },
 		func(path, draft string) []slowfs.Step {

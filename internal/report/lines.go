@@ -4,7 +4,8 @@ import (
 	"fmt"
 
 	"github.com/gpurun/gpurun/cleanup"
-	"github.com/gpurun/gpurun/internal/report/history"
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
@@ -115,9 +116,6 @@ func verdictHint(v cleanup.Verdict) string {
 }
 
 func listProcesses(processes []supervisor.Process) string {
-	var names []string
-	for _, p := range processes {
-		names = append(names, fmt.Sprintf("%s (%d)", p.Name, p.ID.PID))
-	}
+	names := lists.Map(processes, func(p supervisor.Process) string { return fmt.Sprintf("%s (%d)", p.Name, p.ID.PID) })
 	return text.List(names, 5)
 }

@@ -8,28 +8,20 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/history"
+	"github.com/gpurun/gpurun/internal/job"
 	"github.com/gpurun/gpurun/internal/monitor"
-	"github.com/gpurun/gpurun/internal/report/history"
 	"github.com/gpurun/gpurun/placement"
 	"github.com/gpurun/gpurun/supervisor"
 )
 
 // A Job is what is known of a launch from its first moment.
 type Job struct {
-	ID, Name string
+	job.Submission
 	// Queued is when it joined the queue, or last did so again.
-	Queued time.Time
-	// Log is the path of a detached job's output.
-	Log       string
-	After     []history.Dependency
-	RequeueOf string
-	// Preemptible makes it a borrower.
-	Preemptible bool
-	Yielded     Yielded
+	Queued  time.Time
+	Earlier Earlier
 }
-
-// Detached reports whether the job runs apart from its caller.
-func (j Job) Detached() bool { return j.Log != "" }
 
 // An Outcome is all that is known of a launch. It is over once it has an Err or a Run.
 type Outcome struct {
@@ -55,11 +47,14 @@ type Run struct {
 	Lasted  time.Duration
 	Result  supervisor.Result
 	EndedBy EndedBy
+	Why     job.Why
 	Verdict cleanup.Verdict
 	// Peaks has a size, or placement.Unknown, for each GPU of the Start.
 	Peaks  []int64
 	Notes  []monitor.Note
 	Series []monitor.Point
+	// LastLine is that of a detached job's own output.
+	LastLine string
 	// Hint is advice on how to run the job next time, if there is any.
 	Hint string
 }
@@ -74,6 +69,7 @@ const (
 	TimeLimit   EndedBy = "time-limit"
 	MaxMemory   EndedBy = "max-memory"
 	IdleTimeout EndedBy = "idle-timeout"
+	Overrun     EndedBy = "overrun"
 	Keyboard    EndedBy = "keyboard"
 	// Yield ends a run and not the job, unless that could not be run again.
 	Yield EndedBy = "yield"
@@ -109,7 +105,7 @@ func (o Outcome) Status() Status {
 	// A status that is not known reads as success here.
 	failed := run.Result.Status != OK
 	switch {
-	case run.EndedBy == TimeLimit || run.EndedBy == MaxMemory || run.EndedBy == IdleTimeout:
+	case run.EndedBy.IsLimit():
 		return AtLimit
 	case failed:
 		return run.Result.Status

@@ -9,9 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/gpurun/gpurun/internal/driver"
+	"github.com/gpurun/gpurun/internal/machine"
 	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/placement"
-	"github.com/gpurun/gpurun/placement/machine"
 	"github.com/gpurun/gpurun/supervisor"
 )
 
@@ -64,6 +64,10 @@ func FailureOf(err error) Failure {
 		return known
 	}
 	f := Failure{Err: err, Status: OwnError}
+	// That is how a fork fails, and files are written by a child too.
+	if errors.Is(err, syscall.EAGAIN) {
+		f.Hint = "your processes and threads may have used up 'ulimit -u'"
+	}
 	if broken, ok := errors.AsType[*machine.Error](err); ok {
 		f.Hint = broken.Hint
 	}
@@ -97,4 +101,17 @@ func (f Failure) Say(log *ui.Log, values ...ui.Value) {
 		log.Warn("detail", line, values...)
 	}
 	log.Hint(f.Hint, values...)
+}
+
+// CancelledBy returns "cancelled by root". who is "" for the job's own user, who is left out.
+func CancelledBy(who string) string {
+	if who == "" {
+		return "cancelled"
+	}
+	return "cancelled by " + who
+}
+
+// CancelledWhileQueued ends a job that is not running. result says what it has missed.
+func CancelledWhileQueued(who, result string) Failure {
+	return Failure{Err: errors.New(CancelledBy(who) + "; " + result), Status: NoRoom, EndedBy: Cancel}
 }

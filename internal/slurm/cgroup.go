@@ -2,12 +2,11 @@ package slurm
 
 import (
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/gpurun/gpurun/internal/sys/cgroup"
 )
 
 // members lists the processes in the job's cgroups below root, if any are left.
@@ -18,7 +17,7 @@ func (j Job) members(root, own string) (pids []int) {
 	for _, pattern := range append(j.v2Patterns(own), v1) {
 		dirs, _ := filepath.Glob(filepath.Join(root, pattern))
 		for _, dir := range dirs {
-			pids = append(pids, cgroupProcs(dir)...)
+			pids = append(pids, cgroup.Members(dir)...)
 		}
 	}
 	return distinct(pids)
@@ -45,24 +44,6 @@ func (j Job) v2Patterns(own string) (patterns []string) {
 		}
 		path = filepath.Dir(path)
 	}
-}
-
-// cgroupProcs reads every cgroup.procs at and below dir.
-func cgroupProcs(dir string) (pids []int) {
-	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
-		if filepath.Base(path) != "cgroup.procs" {
-			return nil
-		}
-		list, _ := os.ReadFile(path)
-		for word := range strings.FieldsSeq(string(list)) {
-			// A process of another PID namespace is listed as 0.
-			if pid, _ := strconv.Atoi(word); pid > 0 {
-				pids = append(pids, pid)
-			}
-		}
-		return nil
-	})
-	return pids
 }
 
 func distinct(pids []int) []int { return slices.Compact(slices.Sorted(slices.Values(pids))) }

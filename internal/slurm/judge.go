@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
@@ -28,7 +28,7 @@ type Report struct {
 	// Problems are the grounds for the result, and Remarks are no grounds.
 	Problems, Remarks []string
 	// Ended are the job's leftovers; in a dry run they still live.
-	Ended []cleanup.Holder
+	Ended []holding.Holder
 
 	releasing bool // memory with no owner may be on its way back
 }
@@ -62,7 +62,7 @@ func (h Hook) judge(s placement.Snapshot, gpus []placement.GPU) Report {
 			r.add(Unverified, name+" does not report its memory")
 		}
 		hasNeighbour := r.judgeHolders(name, g, isNeighbour)
-		r.judgeOwnerless(name, cleanup.Ownerless(s, g), h.Shared || hasNeighbour)
+		r.judgeOwnerless(name, holding.Ownerless(s, g), h.Shared || hasNeighbour)
 	}
 	return r
 }
@@ -78,9 +78,9 @@ func (r *Report) judgeByTotal(name string, g placement.GPU) {
 }
 
 func (r *Report) judgeHolders(name string, g placement.GPU, isNeighbour func(pid int) bool) (hasNeighbour bool) {
-	for _, holder := range cleanup.Listed(placement.Snapshot{GPUs: []placement.GPU{g}}) {
+	for _, holder := range holding.Listed(placement.Snapshot{GPUs: []placement.GPU{g}}) {
 		switch {
-		case holder.State == cleanup.Dead || holder.Resident:
+		case holder.State == holding.Dead || holder.Resident:
 		case isNeighbour(holder.ID.PID):
 			hasNeighbour = true
 		default:

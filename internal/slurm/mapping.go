@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/gpurun/gpurun/internal/devices"
 	"github.com/gpurun/gpurun/internal/sys/slurmconf"
 	"github.com/gpurun/gpurun/internal/sys/slurmjob"
 	"github.com/gpurun/gpurun/placement"
@@ -59,7 +60,7 @@ func byNumbers(shown []placement.GPU, order, numbers []string) ([]placement.GPU,
 
 func byUUIDs(shown []placement.GPU, uuids []string) (found []placement.GPU, err error) {
 	for _, uuid := range uuids {
-		match := placement.Visible(shown, uuid)
+		match := devices.Visible(shown, uuid)
 		if !isUUID(uuid) || len(match) != 1 {
 			return nil, fmt.Errorf("the driver does not show exactly one GPU %s", uuid)
 		}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/sys/users"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
@@ -46,7 +46,7 @@ func (h Hook) Summary(r Report) string {
 
 // describe gives the program but not its arguments, which may hold secrets that
 // do not belong in a system log.
-func describe(h cleanup.Holder) string {
+func describe(h holding.Holder) string {
 	var details []string
 	if len(h.Command) > 0 {
 		details = append(details, text.Cut(filepath.Base(h.Command[0]), 32))

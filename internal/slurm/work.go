@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/placement"
 )
@@ -25,7 +25,7 @@ type work struct {
 	Hook
 	read      reader
 	deadline  time.Time
-	ended     []cleanup.Holder
+	ended     []holding.Holder
 	survivors []proc.ID
 }
 
@@ -67,9 +67,9 @@ func (w *work) endLeftovers() {
 }
 
 func (w *work) end(found []proc.ID, before placement.Snapshot) {
-	ended := cleanup.Describe(found)
+	ended := holding.Describe(found)
 	if !w.DryRun {
-		ending := cleanup.Ending{
+		ending := holding.Ending{
 			Find:    func() []proc.ID { return append(w.Job.leftovers(), found...) },
 			Spare:   w.Job.spares,
 			Grace:   w.Grace,
@@ -83,17 +83,17 @@ func (w *work) end(found []proc.ID, before placement.Snapshot) {
 		ended[i].Uses = usesOf(before, h.ID.PID)
 	}
 	w.ended = append(w.ended, ended...)
-	slices.SortStableFunc(w.ended, func(a, b cleanup.Holder) int { return cmp.Compare(b.Bytes(), a.Bytes()) })
+	slices.SortStableFunc(w.ended, func(a, b holding.Holder) int { return cmp.Compare(b.Bytes(), a.Bytes()) })
 }
 
-func usesOf(s placement.Snapshot, pid int) (uses []cleanup.Use) {
+func usesOf(s placement.Snapshot, pid int) (uses []holding.Use) {
 	if s.ForeignPIDs {
 		return nil
 	}
 	for _, g := range s.GPUs {
 		for _, p := range g.Processes {
 			if p.PID == pid {
-				uses = append(uses, cleanup.Use{GPU: g, Bytes: p.Bytes})
+				uses = append(uses, holding.Use{GPU: g, Bytes: p.Bytes})
 			}
 		}
 	}
@@ -144,8 +144,8 @@ func (w *work) listedLeftovers(s placement.Snapshot) []proc.ID {
 		return nil
 	}
 	var pids []int
-	for _, h := range cleanup.Listed(s) {
-		handled := slices.ContainsFunc(w.ended, func(done cleanup.Holder) bool { return done.ID == h.ID })
+	for _, h := range holding.Listed(s) {
+		handled := slices.ContainsFunc(w.ended, func(done holding.Holder) bool { return done.ID == h.ID })
 		if h.ID.Start != 0 && !handled {
 			pids = append(pids, h.ID.PID)
 		}

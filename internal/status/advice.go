@@ -5,16 +5,17 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/holding"
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // Reclaimable reports whether `gpurun clean` offers to end a holder.
-func Reclaimable(h cleanup.Holder) bool {
+func Reclaimable(h holding.Holder) bool {
 	switch h.State {
-	case cleanup.Leftover, cleanup.Suspect:
+	case holding.Leftover, holding.Suspect:
 		return true
-	case cleanup.Stopped:
+	case holding.Stopped:
 		return !h.Resident
 	}
 	return false
@@ -29,19 +30,21 @@ func (s Status) advice(user int) (lines []string) {
 			lines = append(lines, g.explainOwnerless())
 		}
 	}
-	if len(s.PolicyWarnings) > 0 {
+	if s.policyBroken {
+		lines = append(lines, "A mistake keeps the whole policy file from binding new jobs; see: gpurun doctor")
+	} else if len(s.PolicyWarnings) > 0 {
 		lines = append(lines, "The house rules have "+text.Count(len(s.PolicyWarnings), "mistake", "mistakes")+"; see: gpurun doctor")
 	}
 	if s.ForeignPIDs {
 		lines = append(lines, "The driver gives the host's PIDs, which mean nothing in this container.")
 	}
 
-	mine := without(s.holders, func(h holder) bool { return h.User != user || !Reclaimable(h.Holder) })
+	mine := lists.Filter(s.holders, func(h holder) bool { return h.owner() == user && Reclaimable(h.Holder) })
 	if len(mine) == 0 {
 		return lines
 	}
 	command := "gpurun clean --yes"
-	if slices.ContainsFunc(mine, func(h holder) bool { return h.State != cleanup.Leftover }) {
+	if slices.ContainsFunc(mine, func(h holder) bool { return h.State != holding.Leftover }) {
 		command = "gpurun clean"
 	}
 	return append(lines, fmt.Sprintf("To reclaim the memory of %s of yours, run: %s", text.Count(len(mine), "process", "processes"), command))
@@ -50,8 +53,8 @@ func (s Status) advice(user int) (lines []string) {
 func (g GPU) explainOwnerless() string {
 	var pinning []string
 	for _, p := range g.Processes {
-		unlistedLeftover := p.State == cleanup.Leftover && p.Used == nil
-		if p.State == cleanup.Suspect || unlistedLeftover {
+		unlistedLeftover := p.State == holding.Leftover && p.Used == nil
+		if p.State == holding.Suspect || unlistedLeftover {
 			pinning = append(pinning, strconv.Itoa(p.PID))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
@@ -17,17 +18,17 @@ const (
 
 // Draw returns the status as lines of text.
 func (s Status) Draw(screen Screen) string {
-	return screen.fit(maxRows, func(rows int) string {
+	return screen.Fit(maxRows, lessToShow, func(rows int) string {
 		c := &canvas{Screen: screen}
-		c.line(faint, fmt.Sprintf("%-4s %-19s %-27s %10s %10s %5s", "GPU", "NAME", s.legend(), "USED/TOTAL", "AVAILABLE", "BUSY"))
+		c.line(ui.Faint, fmt.Sprintf("%-4s %-19s %-27s %10s %10s %5s", "GPU", "NAME", s.legend(), "USED/TOTAL", "AVAILABLE", "BUSY"))
 		for _, g := range s.GPUs {
 			c.gpu(g)
 		}
-		c.someLines(plain, s.cardNotes(), rows)
+		c.someLines(ui.Plain, s.cardNotes(), rows)
 		c.holders(s.holders, rows)
 		c.jobs(s, rows)
 		c.queue(s, rows)
-		c.paragraph(yellow, s.advice(screen.User))
+		c.paragraph(ui.Yellow, s.advice(screen.User))
 		return c.String()
 	})
 }
@@ -42,35 +43,44 @@ func (s Status) legend() string {
 func (c *canvas) gpu(g GPU) {
 	head := text.Pad(g.Label, 4) + " " + text.Pad(g.source.Model(), 19) + " "
 	if !g.readable() {
-		c.line(red, head+g.fault())
+		c.line(ui.Red, head+g.fault())
 		return
 	}
-	fmt.Fprintf(c, "%s[%s] %15s %s %5s\n", head, c.bar(g), g.use(), c.available(g, 10), g.busy())
+	available := c.Paint(g.availableStyle(), fmt.Sprintf("%10s", g.available()))
+	fmt.Fprintf(c, "%s[%s] %15s %s %5s\n", head, c.bar(g), g.use(), available, g.busy())
 }
 
-func (g GPU) readable() bool { return g.Total != nil && g.Problem == nil }
+func (g GPU) readable() bool { return g.Total != nil && g.Used != nil && g.Problem == nil }
 
-func (g GPU) fault() string { return cmp.Or(string(g.source.Fault), "does not report its memory") }
+func (g GPU) fault() string { return cmp.Or(text.OrEmpty(g.Problem), "does not report its memory") }
 
 func (c *canvas) bar(g GPU) string {
 	cells := func(bytes int64) int { return int((bytes*barWidth + *g.Total/2) / *g.Total) }
 	kept := cells(*g.Total - *g.OnDemand)
 	taken := max(kept, cells(*g.Total-*g.Available))
 	used := min(kept, cells(*g.Total-*g.Free))
-	return c.paint(blue, strings.Repeat("#", used)) + c.paint(yellow, strings.Repeat("=", kept-used)) +
-		c.paint(green, strings.Repeat("~", taken-kept)) + c.paint(faint, strings.Repeat(".", barWidth-taken))
+	return c.Paint(ui.Blue, strings.Repeat("#", used)) + c.Paint(ui.Yellow, strings.Repeat("=", kept-used)) +
+		c.Paint(ui.Green, strings.Repeat("~", taken-kept)) + c.Paint(ui.Faint, strings.Repeat(".", barWidth-taken))
 }
 
-// available is what an ordinary job could have.
-func (c *canvas) available(g GPU, width int) string {
-	amount, tone := text.Bytes(*g.OnDemand), green
-	if g.Exclusive && *g.OnDemand == 0 {
-		amount = "exclusive"
+// Room is the memory that an ordinary job could have.
+func (g GPU) Room() int64 { return valueOf(cmp.Or(g.OnDemand, g.Available)) }
+
+func (g GPU) available() string {
+	switch {
+	case g.Available == nil:
+		return "-"
+	case g.Exclusive && g.Room() == 0:
+		return "exclusive"
 	}
-	if *g.OnDemand < text.GiB {
-		tone = red
+	return text.Bytes(g.Room())
+}
+
+func (g GPU) availableStyle() ui.Style {
+	if g.Room() < text.GiB {
+		return ui.Red
 	}
-	return c.paint(tone, fmt.Sprintf("%*s", width, amount))
+	return ui.Green
 }
 
 func (g GPU) use() string {
@@ -83,3 +93,30 @@ func (g GPU) busy() string {
 	}
 	return fmt.Sprintf("%d%%", *g.Utilization)
 }
+
+// A Screen is where a status is drawn.
+type Screen struct {
+	ui.Screen
+	User int // whose rows stand out
+}
+
+type canvas struct {
+	Screen
+	strings.Builder
+}
+
+// line draws untrusted text, cut to the screen.
+func (c *canvas) line(s ui.Style, t string) { c.WriteString(c.Line(s, t)) }
+
+// paragraph draws lines after a blank one, if there are any.
+func (c *canvas) paragraph(s ui.Style, lines []string) {
+	if len(lines) > 0 {
+		c.WriteString("\n")
+	}
+	for _, line := range lines {
+		c.line(s, line)
+	}
+}
+
+// lessToShow is the hint for a screen that is too short.
+const lessToShow = "try --brief or --mine"

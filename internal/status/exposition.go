@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
@@ -19,11 +20,8 @@ func (e *exposition) family(name, help string) {
 
 func (e *exposition) sample(name string, value int64, labels ...label) {
 	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-	var pairs []string
-	for _, l := range labels {
-		// Safe leaves no line break and no invalid UTF-8.
-		pairs = append(pairs, l.name+`="`+escape.Replace(text.Safe(l.value))+`"`)
-	}
+	// Safe leaves no line break and no invalid UTF-8.
+	pairs := lists.Map(labels, func(l label) string { return l.name + `="` + escape.Replace(text.Safe(l.value)) + `"` })
 	if len(pairs) > 0 {
 		name += "{" + strings.Join(pairs, ",") + "}"
 	}

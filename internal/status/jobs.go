@@ -5,8 +5,11 @@ import (
 	"time"
 
 	"github.com/gpurun/gpurun/internal/ledger"
+	"github.com/gpurun/gpurun/internal/lists"
+	"github.com/gpurun/gpurun/internal/queue"
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/users"
+	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
 // A Job is running or queued. A queued one has no GPUs yet.
@@ -46,6 +49,8 @@ type QueuedJob struct {
 	Job
 	Wants string `json:"wants"`
 	Place int    `json:"place"`
+	// Runs is how many jobs it stands for: 1, unless it is a sweep's feeder.
+	Runs int `json:"runs"`
 	// Held is why it may not start even if a GPU is free.
 	Held      *string    `json:"held"`
 	BlockedBy []string   `json:"blocked_by"`
@@ -75,9 +80,9 @@ func runningJob(e ledger.Entry, now time.Time) RunningJob {
 func seconds(d time.Duration) int64 { return int64(max(0, d) / time.Second) }
 
 // queuedJob leaves a reservation in percent unknown, since it depends on the card.
-func queuedJob(p ledger.Place, place int) QueuedJob {
+func queuedJob(p queue.Place, place int) QueuedJob {
 	r := p.Request()
-	job := QueuedJob{Job: jobOf(p.Entry), Wants: r.String(), Place: place, Held: nonEmpty(p.Held())}
+	job := QueuedJob{Job: jobOf(p.Entry), Wants: r.String(), Place: place, Runs: 1, Held: text.OrNull(p.Held())}
 	job.BlockedBy = append([]string{}, p.BlockedBy...)
 	if !p.StartsBy.IsZero() {
 		job.StartsBy = &p.StartsBy
@@ -93,27 +98,28 @@ func queuedJob(p ledger.Place, place int) QueuedJob {
 
 func jobOf(e ledger.Entry) Job {
 	job := Job{
-		ID: e.ID, Name: nonEmpty(e.Name), User: users.Name(e.User), Since: e.Since, UUIDs: e.UUIDs(), Exclusive: e.Exclusive,
-		Suspended: e.Asleep, Preemptible: e.Preemptible, Restarts: e.Restarts, Borrowed: seconds(e.Borrowed), uid: e.User,
+		ID: e.ID, Name: text.OrNull(e.Name), User: users.Name(e.User), Since: e.Since, UUIDs: e.UUIDs(), Exclusive: e.Exclusive,
+		Suspended: e.Suspended, Preemptible: e.Preemptible, Restarts: e.Restarts, Borrowed: seconds(e.Borrowed), uid: e.User,
 	}
-	if !e.Scope.Local() {
+	if !e.Local {
 		return job
 	}
 	job.PID = new(int64(e.Launcher.PID))
 	if launcher, ok := e.Launcher.Stat(); ok {
 		job.Suspended = job.Suspended || launcher.Stopped()
-		job.Command = nonEmpty(CommandLine(proc.Cmdline(e.Launcher.PID)))
+		args := proc.Cmdline(e.Launcher.PID)
+		job.Command = text.OrNull(CommandLine(args[min(len(args), e.CommandAt):]))
 	}
 	// The job's own command line is shown once it has one. Its parent proves the PID.
 	top, err := proc.ReadStat(e.Note.Top)
 	if err == nil && top.Parent == e.Keeper.PID {
-		job.Command = nonEmpty(CommandLine(proc.Cmdline(top.PID)))
+		job.Command = text.OrNull(CommandLine(proc.Cmdline(top.PID)))
 	}
 	return job
 }
 
 func (s Status) jobsOn(g GPU) []RunningJob {
-	return without(s.Jobs, func(j RunningJob) bool { return !slices.Contains(j.UUIDs, g.UUID) })
+	return lists.Filter(s.Jobs, func(j RunningJob) bool { return slices.Contains(j.UUIDs, g.UUID) })
 }
 
 // reservedOn takes an exclusive job to have reserved the whole GPU.
@@ -124,9 +130,9 @@ func (j RunningJob) reservedOn(g GPU) int64 {
 	return j.shares[slices.Index(j.UUIDs, g.UUID)].Reserved
 }
 
-func (s Status) oldestWait() (longest time.Duration) {
+func (s Status) oldestWait(now time.Time) (longest time.Duration) {
 	for _, j := range s.Queue {
-		longest = max(longest, s.at.Sub(j.Since))
+		longest = max(longest, now.Sub(j.Since))
 	}
 	return longest
 }

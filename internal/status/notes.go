@@ -2,14 +2,16 @@ package status
 
 import (
 	"slices"
+	"strings"
 
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
 
-// cardNotes say which GPUs are lent, held back or set aside.
+// cardNotes say which GPUs are failing, lent, held back or set aside.
 func (s Status) cardNotes() []string {
-	return slices.Concat(s.notes(lentNote), s.notes(s.heldNote), s.notes(func(g GPU) []string { return g.Rules }))
+	return slices.Concat(s.notes(s.failingNotes), s.notes(lentNote), s.notes(s.heldNote), s.notes(ruleNotes))
 }
 
 // notes gives one line to the GPUs of which the same is said.
@@ -29,6 +31,14 @@ func (s Status) notes(about func(GPU) []string) (lines []string) {
 	return lines
 }
 
+// ruleNotes gives a rule's reason a line of its own, where a narrow screen does not cut it off.
+func ruleNotes(g GPU) (notes []string) {
+	for _, rule := range g.Rules {
+		notes = append(notes, strings.SplitN(rule, ": ", 2)...)
+	}
+	return notes
+}
+
 func lentNote(g GPU) []string {
 	if !g.Lent {
 		return nil
@@ -42,14 +52,13 @@ func (s Status) heldNote(g GPU) []string {
 	if g.HeldFor == nil {
 		return nil
 	}
-	i := slices.IndexFunc(s.Queue, func(j QueuedJob) bool { return j.ID == *g.HeldFor })
-	if i < 0 {
+	waiter, isListed := lists.Find(s.Queue, func(j QueuedJob) bool { return j.ID == *g.HeldFor })
+	if !isListed {
 		return []string{"held back for another user"}
 	}
-	waiter := s.Queue[i]
 	var ids []string
 	for _, j := range s.Queue {
-		holdsBack := slices.ContainsFunc(s.GPUs, func(other GPU) bool { return orEmpty(other.HeldFor) == j.ID })
+		holdsBack := slices.ContainsFunc(s.GPUs, func(other GPU) bool { return text.OrEmpty(other.HeldFor) == j.ID })
 		if holdsBack && j.uid == waiter.uid && j.Preemptible == waiter.Preemptible {
 			ids = append(ids, j.ID)
 		}

@@ -4,9 +4,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/ledger"
+	"github.com/gpurun/gpurun/internal/lists"
+	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/internal/sys/users"
+	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
 
@@ -19,41 +22,45 @@ type Process struct {
 	User    *string       `json:"user"`
 	Command *string       `json:"command"`
 	Used    *int64        `json:"used_bytes"`
-	State   cleanup.State `json:"state"`
+	State   holding.State `json:"state"`
 	Age     *int64        `json:"age_seconds"`
 	JobID   *string       `json:"job_id"`
 	JobName *string       `json:"job_name"`
+	// Resident marks the desktop and the MPS server.
+	Resident bool `json:"resident"`
 
-	uid      int
-	resident bool
+	uid int
 }
 
 func (p Process) bytes() int64 { return valueOf(p.Used) }
 
 // A holder is a process, and the job that it is part of, if any.
 type holder struct {
-	cleanup.Holder
+	holding.Holder
 	job jobLabel
+}
+
+// owner is the user of its job, if it has one. A container's processes may run as another.
+func (h holder) owner() int {
+	if h.job.ID != "" {
+		return h.job.User
+	}
+	return h.User
 }
 
 type jobLabel struct {
 	ID   string
 	Name *string
+	User int
 }
 
-func holdersOf(snapshot placement.Snapshot, state ledger.State, claims []placement.Claim) (holders []holder) {
-	jobs := jobsByPID(state, claims)
-	for _, h := range cleanup.Holders(snapshot, Leftovers(state)) {
-		holders = append(holders, holder{h, jobs[h.ID.PID]})
-	}
-	return holders
-}
-
-func jobsByPID(state ledger.State, claims []placement.Claim) map[int]jobLabel {
-	jobs := map[int]jobLabel{}
+func holdersOf(snapshot placement.Snapshot, state ledger.State, claims []placement.Claim) []holder {
+	jobs := map[int]jobLabel{} // by PID
+	var leftovers []proc.ID
 	for _, e := range state.Abandoned {
-		for _, id := range e.Leftovers() {
+		for _, id := range e.LeftoversToShow() {
 			jobs[id.PID] = labelOf(e)
+			leftovers = append(leftovers, id)
 		}
 	}
 	for _, c := range claims {
@@ -65,10 +72,10 @@ func jobsByPID(state ledger.State, claims []placement.Claim) map[int]jobLabel {
 			jobs[pid] = labelOf(state.Jobs[i])
 		}
 	}
-	return jobs
+	return lists.Map(holding.Holders(snapshot, leftovers), func(h holding.Holder) holder { return holder{h, jobs[h.ID.PID]} })
 }
 
-func labelOf(e ledger.Entry) jobLabel { return jobLabel{e.ID, nonEmpty(e.Name)} }
+func labelOf(e ledger.Entry) jobLabel { return jobLabel{e.ID, text.OrNull(e.Name), e.User} }
 
 func processesOn(g placement.GPU, holders []holder) []Process {
 	processes := []Process{}
@@ -84,8 +91,8 @@ func processesOn(g placement.GPU, holders []holder) []Process {
 
 func (h holder) process(bytes int64) Process {
 	p := Process{
-		PID: h.ID.PID, Command: nonEmpty(CommandLine(h.Command)), Used: Known(bytes), State: h.State,
-		JobID: nonEmpty(h.job.ID), JobName: h.job.Name, uid: h.User, resident: h.Resident,
+		PID: h.ID.PID, Command: text.OrNull(CommandLine(h.Command)), Used: ifKnown(bytes), State: h.State,
+		JobID: text.OrNull(h.job.ID), JobName: h.job.Name, uid: h.owner(), Resident: h.Resident,
 	}
 	if h.User != placement.Unknown {
 		p.User = new(users.Name(h.User))

@@ -9,8 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/holding"
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/sys/users"
+	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
@@ -25,11 +27,8 @@ const (
 func (s Screen) nameWidth() int { return 20 + max(0, s.Width-80)/2 }
 
 // DrawHolders returns a table with every one of the processes.
-func DrawHolders(screen Screen, holders []cleanup.Holder) string {
-	rows := make([]holder, len(holders))
-	for i, h := range holders {
-		rows[i] = holder{Holder: h}
-	}
+func DrawHolders(screen Screen, holders []holding.Holder) string {
+	rows := lists.Map(holders, func(h holding.Holder) holder { return holder{Holder: h} })
 	c := &canvas{Screen: screen}
 	holderTable(screen).draw(c, rows)
 	return c.String()
@@ -54,27 +53,27 @@ func count(b bool) int {
 func holderTable(screen Screen) table[holder] {
 	return table[holder]{
 		one: "process", many: "processes",
-		columns: []column[holder]{
-			{heading: "GPU", cell: holder.cards, most: 15},
-			{heading: "PID", cell: func(h holder) string { return strconv.Itoa(h.ID.PID) }, right: true},
-			{heading: "USER", cell: holder.userName, most: userWidth},
-			{heading: "AGE", cell: holder.age, right: true},
-			{heading: "MEMORY", cell: holder.size, right: true},
-			{heading: "STATE", cell: func(h holder) string { return string(h.State) }},
-			{heading: "JOB", cell: func(h holder) string { return h.job.ID }},
-			{heading: "NAME", cell: func(h holder) string { return orEmpty(h.job.Name) }, most: screen.nameWidth()},
-			{heading: "COMMAND", cell: func(h holder) string { return CommandLine(h.Command) }},
+		columns: []ui.Column[holder]{
+			{Heading: "GPU", Cell: holder.cards, Most: 15},
+			{Heading: "PID", Cell: func(h holder) string { return strconv.Itoa(h.ID.PID) }, Right: true},
+			{Heading: "USER", Cell: holder.userName, Most: userWidth},
+			{Heading: "AGE", Cell: holder.age, Right: true},
+			{Heading: "MEMORY", Cell: holder.size, Right: true},
+			{Heading: "STATE", Cell: func(h holder) string { return string(h.State) }},
+			{Heading: "JOB", Cell: func(h holder) string { return h.job.ID }},
+			{Heading: "NAME", Cell: func(h holder) string { return text.OrEmpty(h.job.Name) }, Most: screen.nameWidth()},
+			{Heading: "COMMAND", Cell: func(h holder) string { return CommandLine(h.Command) }},
 		},
-		owner: func(h holder) (int, style) {
+		owner: func(h holder) (int, ui.Style) {
 			if h.troubled() {
-				return h.User, red
+				return h.User, ui.Red
 			}
-			return h.User, plain
+			return h.User, ui.Plain
 		},
 	}
 }
 
-func (h holder) troubled() bool { return h.State != cleanup.Running }
+func (h holder) troubled() bool { return h.State != holding.Running }
 
 // firstCard puts a holder that is on no GPU last.
 func (h holder) firstCard() int {
@@ -85,10 +84,7 @@ func (h holder) firstCard() int {
 }
 
 func (h holder) cards() string {
-	labels := make([]string, len(h.Uses))
-	for i, use := range h.Uses {
-		labels[i] = use.GPU.Label()
-	}
+	labels := lists.Map(h.Uses, func(use holding.Use) string { return use.GPU.Label() })
 	return cmp.Or(strings.Join(labels, ","), "-")
 }
 
@@ -116,17 +112,17 @@ func (h holder) size() string {
 func (c *canvas) jobs(s Status, rows int) {
 	t := table[RunningJob]{
 		one: "running job", many: "running jobs",
-		columns: []column[RunningJob]{
-			{heading: "JOB", cell: func(j RunningJob) string { return j.ID }},
-			{heading: "NAME", cell: func(j RunningJob) string { return orEmpty(j.Name) }, most: c.nameWidth()},
-			{heading: "USER", cell: func(j RunningJob) string { return j.User }, most: userWidth},
-			{heading: "AGE", cell: func(j RunningJob) string { return roughly(s.at.Sub(j.Since)) }, right: true},
-			{heading: "LEFT", cell: func(j RunningJob) string { return span(j.TimeLeft) }, right: true},
-			{heading: "IDLE", cell: func(j RunningJob) string { return span(j.Idle) }, right: true},
-			{heading: "HAS", cell: func(j RunningJob) string { return j.claim(s.GPUs) }, most: 32},
-			{heading: "COMMAND", cell: RunningJob.activity},
+		columns: []ui.Column[RunningJob]{
+			{Heading: "JOB", Cell: func(j RunningJob) string { return j.ID }},
+			{Heading: "NAME", Cell: func(j RunningJob) string { return text.OrEmpty(j.Name) }, Most: c.nameWidth()},
+			{Heading: "USER", Cell: func(j RunningJob) string { return j.User }, Most: userWidth},
+			{Heading: "AGE", Cell: func(j RunningJob) string { return roughly(s.at.Sub(j.Since)) }, Right: true},
+			{Heading: "LEFT", Cell: func(j RunningJob) string { return span(j.TimeLeft) }, Right: true},
+			{Heading: "IDLE", Cell: func(j RunningJob) string { return span(j.Idle) }, Right: true},
+			{Heading: "HAS", Cell: func(j RunningJob) string { return j.claim(s.GPUs) }, Most: 32},
+			{Heading: "COMMAND", Cell: RunningJob.activity},
 		},
-		owner: func(j RunningJob) (int, style) { return j.uid, plain },
+		owner: func(j RunningJob) (int, ui.Style) { return j.uid, ui.Plain },
 	}
 	shown := pick(s.Jobs, rows, func(j RunningJob) int { return count(j.uid == c.User) })
 	t.drawSome(c, shown, len(s.Jobs))
@@ -154,7 +150,7 @@ func (j RunningJob) claim(gpus []GPU) string {
 
 // activity is the command, after anything unusual about the job.
 func (j Job) activity() string {
-	command := orEmpty(j.Command)
+	command := text.OrEmpty(j.Command)
 	if j.Restarts > 0 {
 		command = fmt.Sprintf("(run %d) %s", j.Restarts+1, command)
 	}
@@ -166,8 +162,9 @@ func (j Job) activity() string {
 
 // queue keeps the next in line in sight, and then the caller's own.
 func (c *canvas) queue(s Status, rows int) {
-	shown := pick(s.Queue, rows, func(j QueuedJob) int { return 2*count(j.Place == 1) + count(j.uid == c.User) })
-	hasGaps := len(shown) > 0 && shown[len(shown)-1].Place > len(shown)
+	lines := s.queueLines()
+	shown := pick(lines, rows, func(j QueuedJob) int { return 2*count(j.Place == 1) + count(j.uid == c.User) })
+	hasGaps := len(shown) > 0 && s.hasGaps(shown, lines)
 	place := func(j QueuedJob) string {
 		if !hasGaps {
 			return ""
@@ -182,20 +179,21 @@ func (c *canvas) queue(s Status, rows int) {
 	}
 	t := table[QueuedJob]{
 		one: "queued job", many: "queued jobs",
-		columns: []column[QueuedJob]{
-			{heading: "#", cell: place, right: true},
-			{heading: "QUEUED", cell: func(j QueuedJob) string { return j.ID }},
-			{heading: "NAME", cell: func(j QueuedJob) string { return orEmpty(j.Name) }, most: c.nameWidth()},
-			{heading: "USER", cell: func(j QueuedJob) string { return j.User }, most: userWidth},
-			{heading: "AGE", cell: func(j QueuedJob) string { return roughly(s.at.Sub(j.Since)) }, right: true},
-			{heading: "STARTS BY", cell: func(j QueuedJob) string { return clockTime(j.StartsBy, s.at) }},
-			{heading: "WAITS FOR", cell: QueuedJob.waitsFor, most: 32},
-			{heading: "BEHIND", cell: behind},
-			{heading: "COMMAND", cell: QueuedJob.activity},
+		columns: []ui.Column[QueuedJob]{
+			{Heading: "#", Cell: place, Right: true},
+			{Heading: "QUEUED", Cell: func(j QueuedJob) string { return j.ID }},
+			{Heading: "NAME", Cell: func(j QueuedJob) string { return text.OrEmpty(j.Name) }, Most: c.nameWidth()},
+			{Heading: "USER", Cell: func(j QueuedJob) string { return j.User }, Most: userWidth},
+			{Heading: "AGE", Cell: func(j QueuedJob) string { return roughly(s.at.Sub(j.Since)) }, Right: true},
+			{Heading: "RUNS", Cell: QueuedJob.runsIfMany, Right: true},
+			{Heading: "STARTS BY", Cell: func(j QueuedJob) string { return clockTime(j.StartsBy, s.at) }},
+			{Heading: "WAITS FOR", Cell: QueuedJob.waitsFor, Most: 32},
+			{Heading: "BEHIND", Cell: behind},
+			{Heading: "COMMAND", Cell: QueuedJob.activity},
 		},
-		owner: func(j QueuedJob) (int, style) { return j.uid, plain },
+		owner: func(j QueuedJob) (int, ui.Style) { return j.uid, ui.Plain },
 	}
-	t.drawSome(c, shown, len(s.Queue))
+	t.drawSome(c, shown, len(lines))
 }
 
 func (j QueuedJob) waitsFor() string {
@@ -222,16 +220,5 @@ func clockTime(t *time.Time, now time.Time) string {
 	if t == nil {
 		return ""
 	}
-	latest := t.Add(time.Minute - 1).Truncate(time.Minute).Local()
-	if latest.Format(time.DateOnly) == now.Format(time.DateOnly) {
-		return latest.Format("15:04")
-	}
-	return latest.Format("Jan 2 15:04")
-}
-
-func orEmpty(s *string) string {
-	if s == nil {
-		return ""
-	}
-	return *s
+	return text.ByTime(*t, now)
 }

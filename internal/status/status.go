@@ -5,9 +5,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/health"
+	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/ledger"
+	"github.com/gpurun/gpurun/internal/lists"
 	"github.com/gpurun/gpurun/internal/policy"
+	"github.com/gpurun/gpurun/internal/queue"
+	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
 
@@ -23,12 +27,13 @@ type Status struct {
 	ForeignPIDs bool `json:"foreign_pids"`
 
 	// StateUnreadable means that there may be jobs and a queue, though none is listed.
-	StateUnreadable bool `json:"-"`
+	StateUnreadable bool `json:"state_unreadable"`
 	// PolicyWarnings are the mistakes in the house rules.
 	PolicyWarnings []string `json:"-"`
 
-	at      time.Time
-	holders []holder
+	policyBroken bool
+	at           time.Time
+	holders      []holder
 }
 
 // A GPU is a card or a MIG instance.
@@ -52,14 +57,17 @@ type GPU struct {
 	OnDemand *int64 `json:"available_on_demand_bytes"`
 	// HeldFor is the queued job for which later ones are kept off it.
 	HeldFor *string `json:"held_for"`
+	// Failing means that it has a mark which binds the caller.
+	Failing bool `json:"failing"`
 	// Rules are the house rules in force on it, in words.
 	Rules []string `json:"rules"`
 
 	source placement.GPU
+	marks  health.Reports
 }
 
-// Known turns placement.Unknown into nil.
-func Known(n int64) *int64 {
+// ifKnown turns placement.Unknown into nil.
+func ifKnown(n int64) *int64 {
 	if n == placement.Unknown {
 		return nil
 	}
@@ -73,41 +81,28 @@ func valueOf(n *int64) int64 {
 	return *n
 }
 
-func nonEmpty(s string) *string {
-	if s == "" {
-		return nil
-	}
-	return &s
-}
-
-// Leftovers returns what is proven to remain of all abandoned jobs.
-func Leftovers(state ledger.State) (ids []cleanup.ProcessID) {
-	for _, e := range state.Abandoned {
-		ids = append(ids, e.Leftovers()...)
-	}
-	return ids
-}
-
-// Gather looks up the processes of a snapshot and of the ledger.
-func Gather(snapshot placement.Snapshot, state ledger.State, rules policy.Policy) Status {
-	now := time.Now()
+// gather looks up the processes of a snapshot and of the ledger.
+func gather(snapshot placement.Snapshot, state ledger.State, rules policy.Policy) Status {
+	view := queue.Look(state, snapshot)
+	now := view.Now
 	s := Status{
 		Schema: 1, GPUs: []GPU{}, Jobs: []RunningJob{}, Queue: []QueuedJob{}, Leftovers: []Process{}, ForeignPIDs: snapshot.ForeignPIDs,
-		PolicyWarnings: slices.Concat(rules.Warnings, rules.DeviceWarnings(snapshot.GPUs, now)), at: now,
+		PolicyWarnings: rules.Mistakes(snapshot.GPUs, now), policyBroken: rules.Broken(), at: now,
 	}
-	claims := state.Claims(snapshot)
-	places := state.Plan(snapshot, now)
+	claims := view.Claims()
+	places := view.Plan()
 	restrictions := rules.Restrictions(snapshot.GPUs, now)
 	s.holders = holdersOf(snapshot, state, claims)
 	for _, g := range snapshot.GPUs {
 		gpu := gpuOf(snapshot, g, claims)
 		gpu.Processes = processesOn(g, s.holders)
+		gpu.setMarks(state.Health)
 		gpu.HeldFor = heldFor(g, places)
 		gpu.Rules = rulesOn(g, restrictions)
 		s.GPUs = append(s.GPUs, gpu)
 	}
 	for _, h := range s.holders {
-		if h.State == cleanup.Leftover {
+		if h.State == holding.Leftover {
 			s.Leftovers = append(s.Leftovers, h.process(placement.Unknown))
 		}
 	}
@@ -117,22 +112,25 @@ func Gather(snapshot placement.Snapshot, state ledger.State, rules policy.Policy
 	for i, p := range places {
 		s.Queue = append(s.Queue, queuedJob(p, i+1))
 	}
+	for _, e := range state.Asides {
+		s.addAside(e)
+	}
 	return s
 }
 
 func gpuOf(snapshot placement.Snapshot, g placement.GPU, claims []placement.Claim) GPU {
 	out := GPU{
-		Index: g.Index, Label: g.Label(), UUID: g.UUID, Name: g.Name, Problem: nonEmpty(string(g.Fault)),
-		Total: Known(g.Total), Used: Known(g.Used), Free: Known(g.Free), Available: available(snapshot, g, claims),
-		Utilization: Known(int64(g.Utilization)), Exclusive: isExclusive(g, claims), source: g,
+		Index: g.Index, Label: g.Label(), UUID: g.UUID, Name: g.Name, Problem: text.OrNull(string(g.Fault)),
+		Total: ifKnown(g.Total), Used: ifKnown(g.Used), Free: ifKnown(g.Free), Available: available(snapshot, g, claims),
+		Utilization: ifKnown(int64(g.Utilization)), Exclusive: isExclusive(g, claims), source: g,
 	}
 	out.Lent = slices.ContainsFunc(claims, func(c placement.Claim) bool { return lends(c) && isOn(c, g) })
 	out.OnDemand = out.Available
 	if out.Lent && g.Fault == "" && !isExclusive(g, withoutBorrowers(claims)) {
-		out.OnDemand = Known(snapshot.AvailableAfterYield(g, claims))
+		out.OnDemand = ifKnown(snapshot.AvailableAfterYield(g, claims))
 	}
 	if g.Listed && g.Used != placement.Unknown {
-		out.Ownerless = new(cleanup.Ownerless(snapshot, g))
+		out.Ownerless = new(holding.Ownerless(snapshot, g))
 	}
 	return out
 }
@@ -148,16 +146,13 @@ func withoutBorrowers(claims []placement.Claim) []placement.Claim {
 	})
 }
 
-func heldFor(g placement.GPU, places []ledger.Place) *string {
-	i := slices.IndexFunc(places, func(p ledger.Place) bool { return slices.Contains(p.Turn.HeldBack, g.UUID) })
-	if i < 0 {
-		return nil
-	}
-	return &places[i].ID
+func heldFor(g placement.GPU, places []queue.Place) *string {
+	first, _ := lists.Find(places, func(p queue.Place) bool { return slices.Contains(p.Turn.HeldBack, g.UUID) })
+	return text.OrNull(first.ID)
 }
 
 func available(snapshot placement.Snapshot, g placement.GPU, claims []placement.Claim) *int64 {
-	bytes := Known(snapshot.Available(g, claims))
+	bytes := ifKnown(snapshot.Available(g, claims))
 	closed := isExclusive(g, claims) || g.Fault != ""
 	if closed && bytes != nil {
 		*bytes = 0
@@ -181,4 +176,24 @@ func rulesOn(g placement.GPU, restrictions []policy.Restriction) []string {
 		}
 	}
 	return rules
+}
+
+// Mine returns the status with only one user's processes and jobs. The figures of
+// the GPUs stay the whole machine's.
+func (s Status) Mine(uid int) Status {
+	othersProcess := func(p Process) bool { return p.uid != uid }
+	s.GPUs = slices.Clone(s.GPUs)
+	for i, g := range s.GPUs {
+		s.GPUs[i].Processes = without(g.Processes, othersProcess)
+	}
+	s.Leftovers = without(s.Leftovers, othersProcess)
+	s.holders = without(s.holders, func(h holder) bool { return h.owner() != uid })
+	s.Jobs = without(s.Jobs, func(j RunningJob) bool { return j.uid != uid })
+	s.Queue = without(s.Queue, func(j QueuedJob) bool { return j.uid != uid })
+	return s
+}
+
+// without keeps an empty list from becoming nil, which JSON would write as null.
+func without[T any](list []T, unwanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), unwanted)
 }

@@ -2,77 +2,38 @@ package status
 
 import (
 	"slices"
-	"strings"
 
+	"github.com/gpurun/gpurun/internal/lists"
+	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
-
-// A column shows one thing about each row. It is as wide as its cells, and is left
-// out if they are all empty.
-type column[Row any] struct {
-	heading string
-	cell    func(Row) string
-	// most bounds the width, if it is not zero.
-	most  int
-	right bool
-}
 
 // A table has a row for each process or job.
 type table[Row any] struct {
 	// one and many say what the rows are.
 	one, many string
-	columns   []column[Row]
+	columns   []ui.Column[Row]
 	// owner returns a row's user, and the style of one that needs attention.
-	owner func(Row) (uid int, tone style)
+	owner func(Row) (uid int, tone ui.Style)
 }
 
+// draw marks the caller's own rows.
 func (t table[Row]) draw(c *canvas, rows []Row) {
-	if len(rows) == 0 {
-		return
-	}
-	lines := make([]string, 1+len(rows))
-	for _, col := range t.columns {
-		for i, cell := range col.fill(rows, c.Width) {
-			lines[i] += " " + cell
+	mark := func(row Row) string {
+		if uid, _ := t.owner(row); uid == c.User {
+			return "*"
 		}
+		return " "
 	}
-	c.line(faint, " "+lines[0])
-	for i, row := range rows {
+	tone := func(row Row) ui.Style {
 		uid, tone := t.owner(row)
 		if uid == c.User {
-			c.line(bold.and(tone), "*"+lines[1+i])
-		} else {
-			c.line(tone, " "+lines[1+i])
+			return ui.Bold.And(tone)
 		}
+		return tone
 	}
-}
-
-// fill returns the heading and the cells, all of one width, or nothing.
-func (col column[Row]) fill(rows []Row, screenWidth int) []string {
-	most := screenWidth
-	if col.most > 0 {
-		most = col.most
-	}
-	cells := []string{col.heading}
-	for _, row := range rows {
-		cells = append(cells, text.Cut(col.cell(row), most))
-	}
-	if !slices.ContainsFunc(cells[1:], func(cell string) bool { return cell != "" }) {
-		return nil
-	}
-	width := 0
-	for _, cell := range cells {
-		width = max(width, text.Width(cell))
-	}
-	for i, cell := range cells {
-		blanks := strings.Repeat(" ", width-text.Width(cell))
-		if col.right {
-			cells[i] = blanks + cell
-		} else {
-			cells[i] = cell + blanks
-		}
-	}
-	return cells
+	columns := append([]ui.Column[Row]{{Cell: mark}}, t.columns...)
+	c.WriteString(ui.Table[Row]{Columns: columns, Style: tone}.Draw(c.Screen.Screen, rows))
 }
 
 // drawSome draws a table after a blank line, and counts the rows that it leaves out.
@@ -82,7 +43,7 @@ func (t table[Row]) drawSome(c *canvas, shown []Row, of int) {
 	}
 	t.draw(c, shown)
 	if of > len(shown) {
-		c.line(faint, "  and "+text.Count(of-len(shown), "more "+t.one, "more "+t.many)+" left out; --json lists them all")
+		c.line(ui.Faint, "  and "+text.Count(of-len(shown), "more "+t.one, "more "+t.many)+" left out; --json lists them all")
 	}
 }
 
@@ -95,9 +56,5 @@ func pick[Row any](rows []Row, n int, interest func(Row) int) []Row {
 	slices.SortStableFunc(order, func(a, b int) int { return interest(rows[b]) - interest(rows[a]) })
 	order = order[:min(n, len(order))]
 	slices.Sort(order)
-	picked := make([]Row, len(order))
-	for i, at := range order {
-		picked[i] = rows[at]
-	}
-	return picked
+	return lists.Map(order, func(at int) Row { return rows[at] })
 }

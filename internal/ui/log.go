@@ -35,6 +35,15 @@ type Log struct {
 	mu     sync.Mutex
 	live   bool // an unfinished line is on the terminal
 	stderr stderrWriter
+	before func()
+}
+
+// BeforeEachLine has f called before each line from now on, unless it is nil. It is for
+// output that is on its way to the same file.
+func (l *Log) BeforeEachLine(f func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.before = f
 }
 
 // A Value is a field of a JSON line. Text lines leave it out.
@@ -80,6 +89,9 @@ func (l *Log) Hint(message string, values ...Value) {
 func (l *Log) print(level zerolog.Level, event, message string, values []Value) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if l.before != nil {
+		l.before()
+	}
 	message = text.Safe(message)
 	if !l.JSON {
 		l.erase()
@@ -128,7 +140,7 @@ func (l *Log) Live(message string) {
 	if l.stderr.behind() {
 		return
 	}
-	columns, _ := Size(unix.Stderr)
+	columns, _ := terminalSize(unix.Stderr)
 	l.write(eraseLine + text.Cut("gpurun: "+message, columns-1))
 	l.live = true
 }

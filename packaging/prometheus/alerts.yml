@@ -26,6 +26,13 @@ groups:
           summary: "Memory on GPU {{ $labels.gpu }} of {{ $labels.instance }} has no live owner"
           description: "'gpurun status' shows what probably pins it."
 
+      - alert: GpurunCardFailing
+        expr: gpurun_gpu_failing == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "GPU {{ $labels.gpu }} of {{ $labels.instance }} has failed a job"
+          description: "'gpurun doctor' names the cause."
+
       - alert: GpurunPolicyMistake
         expr: gpurun_policy_mistakes > 0
         for: 10m
@@ -33,6 +40,14 @@ groups:
         annotations:
           summary: "The policy file of {{ $labels.instance }} has a mistake"
           description: "'gpurun doctor' names it."
+
+      - alert: GpurunPolicyBroken
+        expr: gpurun_policy_broken == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The policy file of {{ $labels.instance }} is broken, so no rule binds new jobs"
+          description: "'gpurun doctor' names the cause."
 
       - alert: GpurunMetricsStale
         expr: time() - node_textfile_mtime_seconds{file=~"(.*/)?gpurun\\.prom"} > 600

@@ -5,112 +5,98 @@ import (
 	"os"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/driver"
-	"github.com/gpurun/gpurun/internal/ledger"
-	"github.com/gpurun/gpurun/supervisor/process"
+	"github.com/gpurun/gpurun/cleanup"
+	"github.com/gpurun/gpurun/internal/machine"
+	"github.com/gpurun/gpurun/placement"
+	"github.com/gpurun/gpurun/supervisor"
 )
 
-// handoverPatience bounds the reading by which a release wakes its successors.
-// Without it they notice within a second.
-const handoverPatience = time.Second
+// CancelSignal is what `gpurun cancel` sends to the holder of a lease, or to a
+// waiter. Catch it, as with signal.NotifyContext, and end the job.
+const CancelSignal = machine.CancelSignal
 
-// A Lease is a grant and the claim behind it. The claim lasts until it is
-// released, or until every process that has its File open has died. Update,
-// Ending and OfferIdle may be called from any goroutine.
+// A Request is what a job asks of the machine. Its zero value asks for the freest
+// GPU, now.
+type Request struct {
+	// Count is how many GPUs, all or none. Zero means one.
+	Count int
+	// Need must be available on each, and Reserve keeps it from later jobs.
+	Need    placement.Size
+	Reserve bool
+	// Exclusive asks for idle GPUs, and keeps later jobs off them.
+	Exclusive bool
+	// Wait queues until the job fits, or until Deadline if that is not zero. Without
+	// it a request waits only for jobs that are being ended.
+	Wait     bool
+	Deadline time.Time
+	// EndsWithin is the longest that the job may take to end, once asked to.
+	EndsWithin time.Duration
+}
+
+// A Lease is a job's GPUs and its claim on them. The claim lasts until it is released, or
+// until every process that has its File open has died.
 type Lease struct {
-	Grant
+	GPUs []placement.GPU
+	// TimeLimit, unless it is zero, is how long the house rules let the job run. Keeping to
+	// it is up to the caller.
+	TimeLimit time.Duration
+	// Warnings say what was wrong with the machine, and did not stop the reservation.
+	Warnings []string
 
-	machine  *Machine
-	claim    *ledger.Claim // nil if nothing is claimed
-	released bool
-	granted  ledger.Attempt
-	// These are nil unless the job is a borrower.
-	yield       chan Job
-	stopLending context.CancelFunc
+	inner *machine.Lease
+}
+
+// Reserve chooses GPUs and claims them, under the house rules in /etc/gpurun/policy.toml.
+// The error wraps a *placement.Refusal if the request does not fit. From the call on,
+// `gpurun cancel` may send the caller [CancelSignal].
+//
+// If the claims cannot be written, a request that is not exclusive gets a lease
+// that claims nothing, and a warning.
+func (m *Machine) Reserve(ctx context.Context, r Request) (*Lease, error) {
+	var warnings []string
+	keepWarning := func(e machine.Event) {
+		if e.Kind == machine.Warned {
+			warnings = append(warnings, e.Warning.Text)
+		}
+	}
+	lease, err := m.inner.Reserve(ctx, machine.Request{
+		Count: r.Count, Need: r.Need, Reserve: r.Reserve, Exclusive: r.Exclusive,
+		Wait: r.Wait, Deadline: r.Deadline, EndsWithin: r.EndsWithin, Notify: keepWarning,
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, w := range lease.Warnings {
+		warnings = append(warnings, w.Text)
+	}
+	return &Lease{GPUs: lease.GPUs, TimeLimit: lease.Limits.TimeLimit.Value, Warnings: warnings, inner: lease}, nil
+}
+
+// A Naming is how CUDA_VISIBLE_DEVICES names the GPUs: "auto", "index" or "uuid", as for --ids.
+type Naming string
+
+// Auto gives indices, unless one could name another card.
+const Auto = Naming(machine.Auto)
+
+// Environ returns an environment with the CUDA variables and the job's own set.
+func (l *Lease) Environ(inherited []string, naming Naming) []string {
+	return l.inner.Environ(inherited, machine.Naming(naming))
 }
 
 // File returns the file that keeps the claim alive, or nil. Give it to the job's
 // supervisor, so that the claim outlasts the caller while the job is being ended.
-func (l *Lease) File() *os.File {
-	if l.claim == nil {
-		return nil
-	}
-	return l.claim.File()
+func (l *Lease) File() *os.File { return l.inner.File() }
+
+// Check begins the check for [Machine.Verify]. Add what is known of the job's processes.
+func (l *Lease) Check() cleanup.Check { return l.inner.Check() }
+
+// CheckAfter is Check for a job that package supervisor ran. It fills in all that
+// the result tells of the job's processes. top is [supervisor.Job.PID].
+func (l *Lease) CheckAfter(top int, r supervisor.Result) cleanup.Check {
+	return l.inner.CheckAfter(top, r)
 }
 
-// Progress is what a launcher has last seen of its job.
-type Progress struct {
-	// Top is the PID of the job's first process.
-	Top int
-	// Processes are the proof that `gpurun clean` has, should the launcher be killed.
-	Processes []process.ID
-	// Settled means that the job has held its memory for long enough to be judged by it.
-	Settled bool
-	// IdleSince is since when the job has shown no work on its GPUs. It is zero while
-	// it works, or may.
-	IdleSince time.Time
-}
-
-// Update tells other launchers of the job, and makes the claim again if it was
-// deleted. Call it every few seconds.
-func (l *Lease) Update(p Progress) {
-	if l.claim != nil {
-		l.claim.Update(ledger.Note{Top: p.Top, Settled: p.Settled, IdleSince: p.IdleSince, Processes: p.Processes})
-	}
-}
-
-// Ending tells other launchers that the job is being ended, and that its GPUs should
-// be free by the deadline. One that needs them waits until then, and is not refused.
-func (l *Lease) Ending(deadline time.Time) {
-	if l.claim != nil {
-		l.claim.Ending(deadline)
-	}
-}
-
-// OnRenew has hold called with the new File whenever the claim was deleted, and has
-// been made again. It may be called from another goroutine, and must not use the lease.
-func (l *Lease) OnRenew(hold func(*os.File)) {
-	if l.claim != nil {
-		l.claim.OnRenew(hold)
-	}
-}
-
-// Release gives the GPUs up, and wakes the waiters that now fit. Survivors, the
-// processes of the job that would not die, stay on record as its leftovers. A second
-// Release does nothing.
-//
-// Unless [Machine.Verify] has waited for the job's memory, a launch that lacks only
-// that memory waits for it, for up to a minute.
-func (l *Lease) Release(survivors ...process.ID) {
-	if l.claim == nil || l.released {
-		return
-	}
-	l.released = true
-	if l.stopLending != nil {
-		l.stopLending()
-	}
-	switch {
-	case len(survivors) > 0:
-		l.claim.Abandon(survivors)
-	case l.machine.verified:
-		l.claim.Release()
-	default:
-		l.claim.ReleaseUnverified()
-	}
-	l.machine.verified = false
-	l.machine.wakeWaiters()
-	// The probe then dies beside whatever the caller does last.
-	l.machine.driver.Stop()
-}
-
-func (m *Machine) wakeWaiters() {
-	if !m.ledger.HasQueue() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), handoverPatience)
-	defer cancel()
-	reading, err := m.read(ctx, driver.Query{})
-	if err == nil {
-		m.ledger.Dispatch(reading.Snapshot)
-	}
-}
+// Release gives the GPUs up, and wakes the waiters that now fit. A second Release does
+// nothing. Unless [Machine.Verify] has waited for the job's memory, a launch that lacks
+// only that memory waits for it, for up to a minute.
+func (l *Lease) Release() { l.inner.Release() }

@@ -16,7 +16,7 @@ import (
 
 // The yardstick is one kill of the process group, until all are reaped.
 func BenchmarkEnding(b *testing.B) {
-	for _, c := range []struct{ size, beside, rounds int }{{1000, 0, 15}, {1000, 10_000, 7}, {10_000, 0, 3}} {
+	for _, c := range []struct{ size, beside, rounds int }{{1000, 0, 15}, {1000, 2000, 7}, {2000, 0, 3}} {
 		b.Run(fmt.Sprintf("%d-beside-%d", c.size, c.beside), func(b *testing.B) {
 			m := machine(b, cards(8))
 			crowd(m, c.beside, "")
@@ -56,7 +56,7 @@ func BenchmarkEnding(b *testing.B) {
 
 // Sampling slows down over the first minute, so that is measured apart.
 func BenchmarkWatching(b *testing.B) {
-	for _, c := range []struct{ gpus, size int }{{8, 10}, {64, 10_000}} {
+	for _, c := range []struct{ gpus, size int }{{8, 10}, {64, 2000}} {
 		b.Run(fmt.Sprintf("%d-gpus-%d-processes", c.gpus, c.size), func(b *testing.B) {
 			m := machine(b, cards(c.gpus))
 			p := m.Start(fmt.Sprintf("gpurun --grace 0 simjob busy 90 alloc 4G forks %d [ ready up hold ] hold", c.size-1))

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/gpurun/gpurun/internal/launch"
+	"github.com/gpurun/gpurun/internal/job"
+	"github.com/gpurun/gpurun/internal/mend"
 	"github.com/gpurun/gpurun/placement"
 )
 
@@ -39,7 +40,7 @@ type servedKey struct {
 type labWaiter struct {
 	labJob
 	waiter  placement.Waiter
-	backoff launch.Backoff
+	past    mend.Past
 	readyAt time.Duration
 }
 
@@ -117,7 +118,8 @@ func (l *lab) endRuns() {
 		r.work -= done
 		l.figures.lost += (ran - done) * time.Duration(r.gpus)
 		l.figures.restarts++
-		r.readyAt = l.now + r.backoff.Next(ran)
+		next := mend.Decide(job.Unattended{Preemptible: true}, r.past, mend.Ending{Kind: mend.Yielded, Lasted: ran})
+		r.past, r.readyAt = next.Past, l.now+next.Pause
 		r.waiter.Since, r.waiter.Promoted, r.waiter.Passed = l.clock(), l.clock(), 0
 		l.queue = append(l.queue, r.labWaiter)
 	}
@@ -131,7 +133,7 @@ func (l *lab) takeArrivals() {
 		l.coming = l.coming[1:]
 		l.queue = append(l.queue, &labWaiter{labJob: j, waiter: placement.Waiter{
 			ID: j.id, User: j.user, Since: time.Unix(0, 0).Add(j.arrives), Request: placement.Request{Count: j.gpus, Exclusive: true},
-			MaxGPUs: l.maxGPUs, Preemptible: l.lends && j.kind == sweepRun,
+			MaxGPUs: l.maxGPUs, Loan: placement.Loan{Preemptible: l.lends && j.kind == sweepRun},
 		}})
 	}
 }
@@ -144,14 +146,14 @@ func (l *lab) schedule() {
 	var waiters []placement.Waiter
 	byID := map[string]*labWaiter{}
 	for _, w := range l.queue {
-		w.waiter.Asleep, w.waiter.Served = w.readyAt > l.now, l.served[w.servedKey()]
+		w.waiter.Held, w.waiter.Served = w.readyAt > l.now, l.served[w.servedKey()]
 		waiters, byID[w.id] = append(waiters, w.waiter), w
 	}
 	for _, turn := range placement.Schedule(l.snapshot, claims, waiters, "") {
 		w := byID[turn.ID]
-		w.waiter.Promised = nil
+		w.waiter.Owed = nil
 		if len(turn.Yield) > 0 {
-			w.waiter.Promised = turn.HeldBack
+			w.waiter.Owed = turn.HeldBack
 			l.askToYield(turn.Yield)
 		}
 		if turn.Err != nil {
@@ -180,6 +182,6 @@ func (l *lab) start(w *labWaiter, choice placement.Choice) {
 	if w.kind == shortTest {
 		l.figures.waits = append(l.figures.waits, max(0, l.now-w.arrives))
 	}
-	claim := placement.Claim{ID: w.id, User: w.user, Since: l.clock(), Shares: choice.Shares, Exclusive: true, Preemptible: w.waiter.Preemptible}
+	claim := placement.Claim{ID: w.id, User: w.user, Since: l.clock(), Shares: choice.Shares, Exclusive: true, Loan: w.waiter.Loan}
 	l.running = append(l.running, &labRun{labWaiter: w, claim: claim, began: l.now, ends: l.now + startUp + w.work})
 }

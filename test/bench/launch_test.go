@@ -27,7 +27,7 @@ func BenchmarkLaunch(b *testing.B) {
 		{name: "8-idle-one-core-quick-driver", gpus: cards(8) + "start-cost 10ms\ncall-cost 50us", oneCore: true},
 		{name: "8-busy", gpus: busy},
 		{name: "64-idle", gpus: cards(64)},
-		{name: "8-idle-beside-10000", gpus: cards(8), beside: 10_000},
+		{name: "8-idle-beside-2000", gpus: cards(8), beside: 2000},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			m := machine(b, c.gpus)

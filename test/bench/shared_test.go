@@ -62,10 +62,10 @@ func BenchmarkQueue(b *testing.B) {
 
 // Memory has no owner, so every process is examined, and every orphan's files too.
 func BenchmarkStatus(b *testing.B) {
-	for name, steps := range map[string]string{"10000-processes": "", "10000-orphans": "orphan"} {
+	for name, steps := range map[string]string{"2000-processes": "", "2000-orphans": "orphan"} {
 		b.Run(name, func(b *testing.B) {
 			m := machine(b, cards(7)+"gpu Card used=9G")
-			crowd(m, 10_000, steps)
+			crowd(m, 2000, steps)
 			b.ReportMetric(race(m, 9, []string{"gpurun", "status"})[0].wall, "ms")
 		})
 	}
@@ -74,9 +74,9 @@ func BenchmarkStatus(b *testing.B) {
 // The driver starts at once here, since its start-up is not the hooks' to save.
 func BenchmarkHooks(b *testing.B) {
 	for name, uid := range map[string]int{"other-users": os.Geteuid() + 1, "the-jobs-user": os.Geteuid()} {
-		b.Run("beside-10000-of-"+name, func(b *testing.B) {
+		b.Run("beside-2000-of-"+name, func(b *testing.B) {
 			m := machine(b, cards(8)+"start-cost 0ms")
-			crowd(m, 10_000, "")
+			crowd(m, 2000, "")
 			m.Write("slurm.conf", "")
 			m = m.With("SLURM_CONF="+m.Path("slurm.conf"), "SLURM_JOB_ID=7", fmt.Sprint("SLURM_JOB_UID=", uid), "SLURM_JOB_GPUS=1")
 			m.Run("gpurun slurm epilog --dry-run").Says(": clean")

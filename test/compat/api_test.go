@@ -3,97 +3,35 @@ package compat
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
-	"github.com/gpurun/gpurun/cleanup"
-	"github.com/gpurun/gpurun/supervisor"
 	"github.com/gpurun/gpurun/test/rig"
 )
 
-func TestTheReleasedAPIRemains(t *testing.T) {
+// The examples that were released are the promise: they build, and print what they did.
+func TestTheReleasedExamplesStillWork(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"placement", "supervisor", "cleanup"} {
-		for _, change := range breaks(t, name, "./"+name) {
-			t.Errorf("%s: %s", name, change)
-		}
-	}
+	dir := asAnotherModule(t, "test/compat/testdata/examples")
+	output(t, nil, "go", "-C", dir, "test", "-trimpath", "-vet=off", "./...")
 }
 
-func TestAPIDiffSeesABreak(t *testing.T) {
-	t.Parallel()
-	got := breaks(t, "cleanup", "./test/compat/testdata/broken")
-	for _, want := range []string{"Holders: removed", "Describe: changed from func([]ProcessID) []Holder to func([]int) []Holder"} {
-		if !slices.Contains(got, want) {
-			t.Errorf("%q is not among %q", want, got)
-		}
+// asAnotherModule copies a folder of the repository into a module of its own, which
+// Go keeps out of internal, and returns its path.
+func asAnotherModule(t *testing.T, folder string) string {
+	dir := t.TempDir()
+	rig.Must(t, os.CopyFS(dir, os.DirFS(filepath.Join(rig.Root, folder))))
+	for _, name := range []string{"go.mod", "go.sum"} {
+		content, err := os.ReadFile(filepath.Join(rig.Root, name))
+		rig.Must(t, err)
+		rig.Must(t, os.WriteFile(filepath.Join(dir, name), content, 0o644))
 	}
-}
-
-// breaks lists what a user of a released package would miss in the one in dir.
-func breaks(t *testing.T, releasedPackage, dir string) (changes []string) {
-	t.Helper()
-	_, err := exec.LookPath("apidiff")
-	if err != nil && os.Getenv("CI") == "" {
-		t.Skip("apidiff is not installed; .ci/run names its version")
-	}
-	summary := "test/compat/testdata/api/" + releasedPackage + ".export"
-	for line := range strings.Lines(output(t, []string{"GOFLAGS=-trimpath"}, "apidiff", "-incompatible", summary, dir)) {
-		change := strings.TrimSpace(strings.TrimPrefix(line, "- "))
-		if !onlyMovesProcessID(change) {
-			changes = append(changes, change)
-		}
-	}
-	return changes
-}
-
-var typeChange = regexp.MustCompile(`^\S+: changed from (.*) to (.*)$`)
-
-// onlyMovesProcessID excuses the one change that apidiff takes for a break, though
-// no program can tell: ProcessID was an alias of an internal type.
-func onlyMovesProcessID(change string) bool {
-	match := typeChange.FindStringSubmatch(change)
-	if match == nil {
-		return false
-	}
-	before := strings.ReplaceAll(match[1], module+"/internal/proc.ID", "ProcessID")
-	after := strings.ReplaceAll(match[2], module+"/supervisor/process.ID", "ProcessID")
-	return before == after && strings.Contains(before, "ProcessID")
-}
-
-// With that excuse apidiff does not look inside ProcessID, so this names all that
-// could be reached through it, with its type.
-func TestProcessIDKeepsItsFieldsAndMethods(t *testing.T) {
-	t.Parallel()
-	type methods interface {
-		Alive() bool
-		Age() time.Duration
-		Signal(...syscall.Signal) error
-	}
-	type statMethods interface {
-		methods
-		Dead() bool
-		Stopped() bool
-	}
-	self := rig.Identify(os.Getpid())
-	ids := map[supervisor.ProcessID]methods{{PID: self.PID, Start: self.Start}: cleanup.ProcessID(struct {
-		PID   int    `json:"pid"`
-		Start uint64 `json:"start"`
-	}(self))}
-	s, ok := self.Stat()
-	if !ok || !ids[s.ID].Alive() || statMethods(s).Dead() {
-		t.Errorf("%+v does not describe this process", s)
-	}
-	got := fmt.Sprintf("%T %T %T %T %T %T %T", s.Name, s.State, s.Parent, s.Group, s.Session, s.Threads, s.Ignored)
-	if want := "string uint8 int int int int uint64"; got != want {
-		t.Errorf("the fields are %s, want %s", got, want)
-	}
+	replacement := fmt.Sprintf("-replace=%s=%s", module, rig.Root)
+	output(t, nil, "go", "-C", dir, "mod", "edit", "-module=example.com/user", "-require="+module+"@v0.0.0", replacement)
+	return dir
 }
 
 func TestThePurePackagesBuildWithoutCgo(t *testing.T) {

@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -10,18 +9,9 @@ import (
 	"github.com/gpurun/gpurun/test/rig"
 )
 
-// buildLauncher builds examples/launcher as another module, which Go keeps out
-// of internal, and puts it on the machines' PATH.
+// buildLauncher puts examples/launcher on the machines' PATH.
 func buildLauncher(t *testing.T) {
-	dir := t.TempDir()
-	rig.Must(t, os.CopyFS(dir, os.DirFS(filepath.Join(rig.Root, "examples", "launcher"))))
-	for _, name := range []string{"go.mod", "go.sum"} {
-		content, err := os.ReadFile(filepath.Join(rig.Root, name))
-		rig.Must(t, err)
-		rig.Must(t, os.WriteFile(filepath.Join(dir, name), content, 0o644))
-	}
-	replacement := fmt.Sprintf("-replace=%s=%s", module, rig.Root)
-	output(t, nil, "go", "-C", dir, "mod", "edit", "-module=example.com/launcher", "-require="+module+"@v0.0.0", replacement)
+	dir := asAnotherModule(t, "examples/launcher")
 	binary := filepath.Join(rig.Bin, "launcher")
 	output(t, nil, "go", "-C", dir, "build", "-trimpath", "-o", binary)
 	rig.Must(t, os.Chmod(binary, 0o755))

@@ -78,9 +78,6 @@ func (s story) busyCard() {
 	job := s.start("cancelled", "-x -m 4G simjob alloc 5G ready top hold").Says("overrun")
 	s.awaitNote(s.PID("top"))
 	waiter := s.start("waited", "-w -m 50% simjob").Says("queued")
-	for _, kind := range []string{"claim", "note", "wait"} {
-		s.written[kind+".json"] = s.Read(s.glob("state/" + kind + ".*")[0])
-	}
 	s.written["status-busy.json"] = s.Run("gpurun status --json").Exits(0).Stdout
 	s.finish("refused", s.start("refused", "-m 1G simjob"), 75)
 	job.Signal(syscall.SIGTERM)

@@ -230,8 +230,8 @@ func TestAMonthsReport(t *testing.T) {
 	equal(t, "the JSON's names", fmt.Sprint(slices.Sorted(maps.Keys(october[0]))), fmt.Sprint(slices.Sorted(slices.Values(table[0]))))
 	equal(t, "October", fmt.Sprintf("%d %s %s", len(october), october[0]["gpu_seconds"], october[0]["waited_seconds"]), "1 7200 60")
 
-	m.Run("gpurun history --by user").Exits(0).Says("no use in that time")
-	m.Run("gpurun history --by user --json").Exits(0).Prints(`"rows": \[\]`)
+	m.Run("gpurun history --by user").Exits(0).Says("no use in that time").Says("without gpurun")
+	m.Run("gpurun history --by user --json").Exits(0).Prints(`"rows": \[\]`).Says("without gpurun")
 	plantRecords(m, "new.log", usageLine(time.Now().Add(-40*24*time.Hour), 20*24*time.Hour))
 	equal(t, "days by default", fmt.Sprintf("%.1f", onlyAccount(m).GPUSeconds/86400), "10.0")
 	equal(t, "days since", fmt.Sprintf("%.1f", accounts(m, "--by user --since 21d")[0].GPUSeconds/86400), "1.0")
@@ -244,7 +244,7 @@ func TestTheAccountsOnATerminal(t *testing.T) {
 	for view, want := range map[string]string{"--by gpu": `0 +1 +12\.0 +#+ +96\.0 +72\.0 +50% +1m`, "--timeline --since 1d": `0 +[A-Z]{38}\.{38}`} {
 		for _, noColour := range []string{"", "1"} {
 			term := m.With("NO_COLOR=" + noColour).Terminal("gpurun history " + view)
-			term.Expect(`UNUSED is.*\n|half of it.*\n`)
+			term.Expect(`without gpurun are not counted.*\n`)
 			term.Wait().Exits(0)
 			plain := colour.ReplaceAllString(term.Output(), "")
 			equal(t, "coloured", plain != term.Output(), noColour == "")

@@ -52,7 +52,7 @@ func TestAskingAndFollowingOutliveTheStateDirectory(t *testing.T) {
 	m.Ready("runs", 1)
 	m.Start("gpurun --after first touch ran").Says("waits for")
 	rig.Must(t, os.Rename(m.Path("state"), m.Path("deleted")))
-	m.Await("both to be listed again", func() bool { return len(m.Records("claim", "wait")) == 2 && len(m.Records("bell")) == 2 })
+	m.Await("both to be listed again", func() bool { return len(m.Records("claim", "wait")) == 2 && len(m.Records("wake")) == 2 })
 	m.Run("gpurun -x true").Exits(0).Says("borrower to save")
 	m.Ready("runs", 2)
 	equal(t, "the follower ran", m.Exists("ran"), false)

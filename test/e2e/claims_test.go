@@ -104,7 +104,7 @@ func TestAClaimLastsUntilTheCleanUpEnds(t *testing.T) {
 	m.Run("gpurun --wait-timeout 0 true").Exits(75)
 	m.Write("go", "")
 	m.Await("the claim to lapse", func() bool { return m.Run("gpurun true").Code == 0 })
-	equal(t, "records left", len(m.Records("claim", "note", "turn")), 0)
+	equal(t, "records left", len(m.Records("claim", "note", "order")), 0)
 }
 
 func TestALauncherThatWasSuspendedLooksAgain(t *testing.T) {
@@ -136,7 +136,7 @@ func TestACardThatFillsAfterEveryClaimIsRefused(t *testing.T) {
 		t.Run(options, func(t *testing.T) {
 			m := machine(t, "gpu Card total=24G full-while=state/claim.*")
 			m.Run("gpurun " + options + " echo ran").Exits(75)
-			equal(t, "records left", len(m.Records("claim", "note", "turn")), 0)
+			equal(t, "records left", len(m.Records("claim", "note", "order")), 0)
 		})
 	}
 }

@@ -19,16 +19,16 @@ func TestAJobThatFillsTheDiskKeepsItsResult(t *testing.T) {
 	m := machine(t, "idle-1")
 	m.NeedNamespaces()
 	m.Write("script", `mkdir small && mount -t tmpfs -o size=256k none small && export XDG_STATE_HOME=$PWD/small
-		gpurun --detach --name filler sh -c 'simjob await go; head -c 1M /dev/zero; exit 0' >/dev/null
+		gpurun --detach --name filler sh -c 'simjob await go; head -c 1M /dev/zero' >/dev/null
 		gpurun --detach --name next --after filler touch ran >/dev/null
 		touch go
 		gpurun await filler next; echo "full: $?"
 		gpurun --detach touch refused; echo "detach: $?"
 		gpurun requeue --failed
 		mount -o remount,size=2M small
-		gpurun history`)
+		gpurun history; gpurun history filler`)
 	m.Run(rig.Container + "sh script").Exits(0).Prints(`^full: 0\ndetach: 125$`).Says("no space left").Says("no detached job has failed").
-		Prints(` filler .* 0 freed `).Prints(` next .* 0 freed `)
+		Prints(` filler .* 0 freed `).Prints(` next .* 0 freed `).Prints(`^note +\d+ KiB of the job's output is missing from its log: no space`)
 	equal(t, "the follower ran", m.Exists("ran"), true)
 	equal(t, "the refused job ran", m.Exists("refused"), false)
 }
@@ -36,12 +36,13 @@ func TestAJobThatFillsTheDiskKeepsItsResult(t *testing.T) {
 func TestAnInterruptedRequeueLeavesTheJobToRequeue(t *testing.T) {
 	m := unattended(t, "idle-1")
 	m.Run("gpurun await " + detach(m, "sh -c 'echo ran >>runs; exit 3'")).Exits(3)
-	m.Set(card + "\nstart-cost 2s")
+	m.Set("init hang\n" + card)
 	p := m.Start("gpurun requeue --failed")
-	second := p.Child("gpurun")
 	m.Await("the job to be stored", func() bool { return len(stored(m, "detached/*.json")) == 2 })
 	p.Signal(syscall.SIGINT)
-	m.Await("the second process to go", func() bool { return !second.Alive() })
+	p.Wait()
+	m.Set(card)
+	awaitNoProcess(m)
 	equal(t, "runs", fates(m, ""), ":itself:3")
 	equal(t, "what ran", m.Read("runs"), "ran\n")
 	m.Run("gpurun requeue --failed --dry-run").Prints("echo ran")
@@ -58,6 +59,17 @@ func TestRequeuesAtOnceRunAJobOnce(t *testing.T) {
 	m.Run("gpurun await " + detach(m, "test -e mended")).Exits(1)
 	m.Write("mended", "")
 	m.Shell("for i in 1 2 3; do gpurun requeue --failed & done; wait; gpurun await --all").Exits(0).Prints(`\A\w{8}\n\z`)
+}
+
+func TestAJobIsNotRequeuedBesideItsOwnRequeue(t *testing.T) {
+	m := unattended(t, "idle-4")
+	t.Cleanup(func() { m.Run("gpurun cancel --all") })
+	id := detach(m, "--name train sh -c 'test -e mended && simjob hold'")
+	m.Run("gpurun await train").Exits(1)
+	m.Write("mended", "")
+	m.Shell("for word in train train " + id + "; do gpurun requeue $word & done; wait").Prints(`\A\w{8}\n\z`)
+	m.Run("gpurun requeue " + id).Exits(125).Says("already queued or running again")
+	m.With("GPURUN_STATE_DIR=" + m.Path("other")).Run("gpurun cancel train").Exits(125).Says("another GPURUN_STATE_DIR")
 }
 
 func TestAJobIsQueuedEvenIfItsIDCannotBePrinted(t *testing.T) {
@@ -116,7 +128,7 @@ func TestAWaiterOutlastsItsUsersProcessLimit(t *testing.T) {
 	m.Await("it to give threads up", func() bool { return threadCount(p.PID) <= 8 })
 	user.Run(fmt.Sprintf("prlimit --pid %d --nproc=1:", p.PID)).Exits(0)
 	m.Write("go", "")
-	p.Says("keeping the place in the queue")
+	p.Says("trying again until .*'ulimit -u'")
 	user.Run(fmt.Sprintf("prlimit --pid %d --nproc=500:", p.PID)).Exits(0)
 	p.Wait().Exits(0)
 }

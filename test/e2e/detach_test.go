@@ -105,7 +105,7 @@ func TestADetachedJobHoldsNothingOfItsCaller(t *testing.T) {
 	p.Wait().Prints(`^\[\w{8}\]$`)
 	top := m.PID("top")
 	m.Run(fmt.Sprintf("sh -c 'readlink /proc/%d/fd/[012]; tr \\\\0 \\\\n </proc/%[1]d/environ'", top)).
-		Prints(`\A/dev/null\n.*\.log\n.*\.log\n`).Omits("GPURUN_DETACHED")
+		Prints(`\A/dev/null\npipe:.*\npipe:.*\n`).Omits("GPURUN_DETACHED")
 	equal(t, "it lives", alive(top), true)
 	m.Run("find " + m.Dir + "/home" + fmt.Sprint(m.UID) + " -perm /077").Omits(".")
 }
@@ -216,22 +216,33 @@ func TestNoJobVanishes(t *testing.T) {
 func TestJobsOfOtherHostsAndContainers(t *testing.T) {
 	m := machine(t, "idle-4")
 	m.NeedNamespaces()
-	// Another boot ID stands for another host, or for this one before a reboot.
-	m.Write("boot", "00000000-0000-4000-8000-000000000000\n")
-	const otherBoot = "mount --bind boot /proc/sys/kernel/random/boot_id && "
+	if _, err := os.Stat("/etc/machine-id"); err != nil {
+		t.Skip("there is no machine ID to mount another over")
+	}
+	// A place is a container with a host name, a machine ID and a boot ID of its own.
+	at := func(host, machineID, boot string) string {
+		m.Write("id"+machineID, strings.Repeat(machineID, 32)+"\n")
+		m.Write("boot"+boot, "00000000-0000-4000-8000-00000000000"+boot+"\n")
+		setup := fmt.Sprintf("hostname %s && mount --bind id%s /etc/machine-id && mount --bind boot%s /proc/sys/kernel/random/boot_id", host, machineID, boot)
+		return rig.Container + "--uts sh -c '" + setup + ` && "$@"' sh `
+	}
+	here := at("lab1.example.org", "a", "1")
+	m.Write("hold", "gpurun --detach --name $1 simjob mark $1.mark ready $1 hold && simjob hold")
 	var places []*rig.Process
-	for name, setup := range map[string]string{"elsewhere": otherBoot + "hostname other && ", "rebooted": otherBoot, "container": ""} {
-		script := fmt.Sprintf("%sgpurun --detach --name %s simjob ready %[2]s hold && simjob hold", setup, name)
-		places = append(places, m.Start(rig.Container+"--uts sh -c '"+script+"'"))
+	for name, place := range map[string]string{"container": here, "rebooted": at("lab1", "a", "2"), "twin": at("lab1", "b", "3"), "clone": at("lab2", "a", "4")} {
+		places = append(places, m.Start(place+"sh hold "+name))
 		m.PID(name)
 	}
-	equal(t, "while they run", fates(m, ""), "rebooted:lost:125")
+	m.Run(here + "gpurun history").Says("no runs yet")
 	for _, p := range places {
 		p.Signal(syscall.SIGKILL)
 	}
-	m.Run("gpurun await container").Exits(125)
-	equal(t, "once they are gone", fates(m, ""), "container:lost:125 rebooted:lost:125")
-	m.Run("gpurun history elsewhere").Prints("^host +other$").Prints("^result +running")
+	m.Run(here + "gpurun await container rebooted").Exits(125).Says("was lost")
+	m.Run(here + "gpurun history twin clone").Omits("lost")
+	m.Run(here + "gpurun cancel twin").Exits(125).Says("cancel --gone-host lab1")
+	m.Run(here + "gpurun cancel --gone-host lab1").Exits(0).Says(`\(twin\) now counts as lost`).Omits("clone")
+	m.Run(here + "gpurun await twin").Exits(125).Says("was lost")
+	m.Run(here + "gpurun requeue --failed --dry-run").Prints("rebooted").Says("of other hosts.*twin")
 }
 
 func TestRequeueIsTheSameJob(t *testing.T) {
@@ -308,5 +319,5 @@ func TestTheOutOfMemoryKillerIsNamed(t *testing.T) {
 	inside := fmt.Sprintf("echo $$ >%s/cgroup.procs && exec gpurun ", dir)
 	m.Plain().Shell(inside + "dd if=/dev/zero of=big bs=1G count=1").DiesOf(syscall.SIGKILL).Says("out-of-memory killer ended the job")
 	m.Plain().Shell(inside + "simjob raise KILL").DiesOf(syscall.SIGKILL).Omits("out-of-memory")
-	m.Run("gpurun history").Prints("SIGKILL,oom .* dd ")
+	m.Run("gpurun history").Prints("host-oom .* dd ")
 }

@@ -14,10 +14,9 @@ import (
 var everyRequest = flag.Bool("every-request", false, "end each tree of the TestEnding tests in every way, not in one")
 
 var (
-	endRequests = []endRequest{bySIGTERM, byCancel, byKill, byMemory, byTime}
-	// A time limit would race with typing, or with a program that is slow to start.
-	untimedRequests = []endRequest{bySIGTERM, byCancel, byKill, byMemory}
-	endingShells    = []string{"bash", "dash", "zsh"}
+	// A time limit is not among them: it would race with the trainer's start.
+	endRequests  = []endRequest{bySIGTERM, byCancel, byKill, byMemory}
+	endingShells = []string{"bash", "dash", "zsh"}
 )
 
 // inTurn gives neighbouring cases different requests, so that few cases cover all.
@@ -30,7 +29,7 @@ func inTurn(requests []endRequest, turn int) []endRequest {
 
 // runBothWays runs a tree in the foreground and in the background.
 func runBothWays(t *testing.T, tree jobTree, requests []endRequest, turn int, prepare func(*endTrial)) {
-	for _, request := range inTurn(requests, 2*turn) {
+	for _, request := range inTurn(requests, turn) {
 		t.Run(tree.name+"/foreground/"+request.name, func(t *testing.T) {
 			e := newEndTrial(t, tree, request)
 			prepare(e)
@@ -38,7 +37,7 @@ func runBothWays(t *testing.T, tree jobTree, requests []endRequest, turn int, pr
 			e.end()
 		})
 	}
-	for _, request := range inTurn(requests, 2*turn+1) {
+	for _, request := range inTurn(requests, turn+1) {
 		t.Run(tree.name+"/background/"+request.name, func(t *testing.T) {
 			e := newEndTrial(t, tree, request)
 			prepare(e)
@@ -112,7 +111,7 @@ func TestEndingUnderALauncher(t *testing.T) {
 		{name: "uv", command: "uv run ./train"},
 		{name: "uv in a script", command: "bash script", script: byeTrap + "uv run ./train | tee log; :"},
 	} {
-		runBothWays(t, tree, untimedRequests, i, func(e *endTrial) {
+		runBothWays(t, tree, endRequests, i, func(e *endTrial) {
 			program, _, _ := strings.Cut(tree.name, " ")
 			prepareLauncher(e, program)
 		})
@@ -152,7 +151,7 @@ const (
 func TestEndingInAPIDNamespace(t *testing.T) {
 	t.Parallel()
 	// The simulator charges memory to a process's own idea of its PID, so no limit sees it.
-	requests := []endRequest{bySIGTERM, byKill, byTime, byCancel}
+	requests := []endRequest{bySIGTERM, byKill, byCancel}
 	for i, c := range []struct{ name, prefix, command, script string }{
 		{"unshare", inUnshare, "./train", ""},
 		{"unshare and dash", inUnshare, "dash script", "./train | tee log; :"},
@@ -187,11 +186,22 @@ func TestEndingAnIdleInnerPromptAtTheTimeLimit(t *testing.T) {
 	term.Expect("memory freed", "status 124")
 }
 
+// The trap stands in for the instant at which bash overlooks a SIGHUP.
+func TestEndingAnInnerPromptThatMissesTheHangUp(t *testing.T) {
+	m := machine(t, "idle-1").With(longGrace)
+	term := m.Terminal("gpurun env 'PS1=inner> ' bash --norc")
+	term.Expect("inner> ")
+	term.Enter("trap 'trap - HUP' HUP")
+	term.Expect("inner> ")
+	term.Signal(syscall.SIGTERM)
+	term.Expect("memory freed")
+}
+
 func TestEndingAtAnInnerPrompt(t *testing.T) {
 	t.Parallel()
 	for i, shell := range []string{"bash --norc", "dash", "zsh -f"} {
 		for j, typed := range []string{"./train", "./train | tee log", "./helper & ./train &"} {
-			for _, request := range inTurn(untimedRequests, 3*i+j) {
+			for _, request := range inTurn(endRequests, 3*i+j) {
 				t.Run(fmt.Sprintf("%s/%d/%s", shell, j, request.name), func(t *testing.T) {
 					e := newEndTrial(t, jobTree{command: "env 'PS1=inner''> ' " + shell, script: typed}, request)
 					e.m.Need(strings.Fields(shell)[0])

@@ -44,7 +44,6 @@ var (
 	bySIGTERM = endRequest{name: "SIGTERM", endedBy: "request", ask: func(_ *rig.Machine, gpurun int) { signal(gpurun, syscall.SIGTERM) }}
 	byCancel  = endRequest{name: "cancel", endedBy: "request", ask: func(m *rig.Machine, _ int) { m.Start("gpurun cancel --all") }}
 	byKill    = endRequest{name: "kill", ask: func(_ *rig.Machine, gpurun int) { signal(gpurun, syscall.SIGKILL) }}
-	byTime    = endRequest{name: "time-limit", options: "--time-limit 2s", endedBy: "time-limit", ask: func(*rig.Machine, int) {}}
 	byMemory  = endRequest{
 		name: "max-memory", options: "--max-memory 4G", env: "GROW=await grow alloc 4G", endedBy: "max-memory",
 		ask: func(m *rig.Machine, _ int) { m.Write("grow", "") },

@@ -25,11 +25,11 @@ func TestEndingPutsOffAnExitTrapWithoutTheKeeper(t *testing.T) {
 			keeper := p.Child("job-keeper")
 			if alreadyPaused {
 				p.Signal(syscall.SIGTERM)
-				m.Await("the keeper's round to end", func() bool { return lines(m, "got") == 1 && asleep(keeper.PID) })
+				m.Await("the keeper's round to end", func() bool { return lines(m, "got") == 1 && resting(keeper.PID) })
 			}
 			rig.Must(t, keeper.Signal(syscall.SIGKILL))
 			p.Says("keeper process was killed")
-			m.Run("simjob sleep 200ms") // several rounds
+			m.Await("its own first round to end", func() bool { return resting(p.PID) })
 			m.Await("the pause", func() bool { return stopped(shell) || !alive(shell) })
 			m.Write("go", "")
 			p.Wait().DiesOf(syscall.SIGTERM)
@@ -76,7 +76,7 @@ func TestEndingContinuesASuspendedJobAtTheLastCall(t *testing.T) {
 	m.PID("up")
 	signal(m.PID("launcher"), syscall.SIGTERM)
 	keeper := rig.Parent(m.PID("up"))
-	m.Await("the keeper's round to end", func() bool { return lines(m, "got") == 1 && asleep(keeper) })
+	m.Await("the keeper's round to end", func() bool { return lines(m, "got") == 1 && resting(keeper) })
 	term.Type(rig.CtrlZ)
 	term.Expect("Stopped")
 	m.Write("go", "")
@@ -113,7 +113,7 @@ with open("log", "wb", buffering=0) as log:
 		{"script", jobTree{command: "dash script", script: "script -qfc ./train log; :", env: []string{"SAVING=2500ms", "SHELL=/bin/sh"}}},
 	} {
 		c.tree.name = c.program
-		runBothWays(t, c.tree, untimedRequests, i, func(e *endTrial) { e.m.Need(c.program) })
+		runBothWays(t, c.tree, endRequests, i, func(e *endTrial) { e.m.Need(c.program) })
 	}
 }
 

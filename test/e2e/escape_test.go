@@ -55,9 +55,10 @@ var endings = map[string]ending{
 func escapeAndEnd(m *rig.Machine, tree string, count int, e ending) {
 	bystander(m)
 	p := m.Start(fmt.Sprintf("gpurun --grace 0.2 %s simjob mark job %s ready top %s", e.options, tree, e.last))
-	m.Ready("up", count)
-	m.PID("top")
+	// A time limit may find the tree at any stage of its growth.
 	if e.trigger != nil {
+		m.Ready("up", count)
+		m.PID("top")
 		e.trigger(m, p)
 	}
 	r := p.Wait()
@@ -68,7 +69,7 @@ func escapeAndEnd(m *rig.Machine, tree string, count int, e ending) {
 	}
 	equal(m.T, "a survivor", m.Lives("job"), false)
 	r.Says("memory freed")
-	equal(m.T, "records left", len(m.Records("claim", "note", "turn", "draft")), 0)
+	equal(m.T, "records left", len(m.Records("claim", "note", "order", "draft")), 0)
 }
 
 func TestEscapesByEndings(t *testing.T) {
@@ -104,7 +105,7 @@ func TestALeftoverWithoutMemoryKeepsItsGPUFromBeingIdle(t *testing.T) {
 	m.Run("gpurun -x true").Exits(75)
 	signal(m.PID("far"), syscall.SIGKILL)
 	m.Await("the GPU to be idle", func() bool { return m.Run("gpurun -x true").Code == 0 })
-	equal(t, "records left", len(m.Records("claim", "note", "turn")), 0)
+	equal(t, "records left", len(m.Records("claim", "note", "order")), 0)
 }
 
 func TestGpurunsOwnChildrenAreNotTheJobs(t *testing.T) {

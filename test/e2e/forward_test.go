@@ -145,10 +145,10 @@ func TestAKeeperKilledDuringTheGraceCostsNoSecondSIGTERM(t *testing.T) {
 	p.Descendant("tee")
 	keeper := p.Child("job-keeper")
 	p.Signal(syscall.SIGTERM)
-	m.Await("the keeper's round to end", func() bool { return lines(m, "got") == 1 && asleep(keeper.PID) })
+	m.Await("the keeper's round to end", func() bool { return lines(m, "got") == 1 && resting(keeper.PID) })
 	rig.Must(t, keeper.Signal(syscall.SIGKILL))
 	p.Says("keeper process was killed")
-	m.Run("simjob sleep 200ms") // several rounds
+	m.Await("its own first round to end", func() bool { return resting(p.PID) })
 	m.Write("go", "")
 	p.Wait().Exits(0)
 	equal(t, "SIGTERMs", lines(m, "got"), 1)

@@ -40,7 +40,7 @@ func TestMinFreeAuto(t *testing.T) {
 	train(m, "-m auto sh train.sh 20G 1").Exits(1).Says("no earlier run shows this command's size; taking an idle GPU")
 	train(m, "-m auto sh train.sh 5G").Exits(0).Says("taking an idle GPU")
 	train(m, "-m auto sh train.sh 5G").Says("reserving 5.5 GiB, since this command has peaked at 5 GiB").Says("5.5 GiB reserved")
-	train(m, "-m auto sh train.sh 1G").Says("reserving 5.5 GiB, since this script, with other arguments,")
+	train(m, "-m auto sh train.sh 1G").Says("no earlier run") // it is of another batch
 	train(m, "-m auto sh train.sh 1G").Says("reserving 1.2 GiB")
 	train(m, "sh train.sh 23G")
 	train(m, "-m auto sh train.sh 23G").Exits(0).Says("no room to share")
@@ -53,6 +53,22 @@ func TestMinFreeAuto(t *testing.T) {
 	equal(t, "runs", len(all), 7)
 	equal(t, "the first", fmt.Sprint(all[0].Command, *all[0].GPUs[0].Peak/gib, all[0].ExitCode, all[0].Memory), "[sh train.sh 20G 1] 20 1freed")
 	m.Run("gpurun history -n 1").Prints(`\ASTARTED.*\n.* 0 +[\d.]+s +23 GiB +0 freed +sh train.sh 23G\n\z`)
+}
+
+func TestAutoLearnsFromOtherArgumentsWithinABatch(t *testing.T) {
+	m := unattended(t, "idle-4")
+	m.Write("train.sh", "exec simjob alloc $1 ready $2 await $3")
+	train(m, "sh train.sh 1G top go")
+	m.Run("rm top go")
+	first := detach(m, "-m auto sh train.sh 5G top go")
+	m.PID("top")
+	sampled(m)
+	detach(m, "-m auto sh train.sh 5G long end")
+	m.PID("long")
+	m.Write("go", "")
+	m.Run("gpurun await " + first).Exits(0)
+	m.Run("gpurun logs " + first).Prints("no earlier run")
+	m.Run("gpurun -m auto sh train.sh 4G late go").Exits(0).Says("reserving 5.5 GiB, since this script, with other arguments,")
 }
 
 func TestHistoryIsPrivateAndSurvivesItsWriters(t *testing.T) {
@@ -74,5 +90,5 @@ func TestAFullOrMissingHomeNeverFailsAJob(t *testing.T) {
 	m.Run("env -u HOME gpurun -v true").Exits(0).Says("not in the history")
 	m.NeedNamespaces()
 	m.Run("unshare --mount sh -c 'mkdir home && mount -t tmpfs -o size=8k none home && for i in 1 2 3 4; do gpurun -q echo $i || exit; done; gpurun history'").
-		Exits(0).Prints("echo 1\n.*echo 2\n\\z").Omits("damaged")
+		Exits(0).Prints(`echo 1\n.*echo 2\n(.* 0 - +-\n){2}\z`).Omits("damaged")
 }

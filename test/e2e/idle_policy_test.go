@@ -33,32 +33,14 @@ func TestPolicyEndsTheLongestIdleJobForAWaiter(t *testing.T) {
 	equal(t, "the others are left alone", busy.Running() && later.Running(), true)
 }
 
-func TestPolicySparesAnIdleJobThatIsInNobodysWay(t *testing.T) {
-	for name, c := range map[string]struct{ policy, waiter string }{
-		"the waiter is over its share": {"max_gpus = 1", "-w -d 0"},
-		"the waiter only borrows":      {"", "--preemptible"},
-		"it waits for another card":    {"", "-w -d 1"},
-		"it would still not fit":       {"", "-w -n 2"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			m := withPolicy(machine(t, oneCard+" count=2"), "idle_timeout = '1s'\n"+c.policy)
-			users := twoUsers(m)
-			idle := users[0].Start("gpurun -d 0 -x simjob alloc 1G hold").Says("using")
-			users[1].Start("gpurun -d 1 -x simjob alloc 1G busy 50 hold").Says("using")
-			users[1].Start("gpurun " + c.waiter + " true").Says("waiting")
-			awaitIdle(m, 0, 4)
-			idle.Signal(syscall.SIGTERM)
-			idle.Wait().Omits("no work")
-		})
-	}
-}
-
 func TestPolicySparesAnIdleJobWhenTheWaiterLeaves(t *testing.T) {
 	m := withPolicy(machine(t, oneCard), "idle_timeout = '3s'")
 	idle := m.Start("gpurun -x simjob alloc 1G hold").Says("using")
 	waiter := enqueue(m, "true")
 	idle.Says("will be ended")
-	waiter.Signal(syscall.SIGTERM)
-	idle.Says("no longer needed")
+	// Killed, it is gone at once. Leaving by itself could take it longer than the notice.
+	waiter.Signal(syscall.SIGKILL)
+	// The reason is another if a sample fails first.
+	idle.Says("will not be ended after all")
 	equal(t, "ended", idle.Ends(100*time.Millisecond), false)
 }

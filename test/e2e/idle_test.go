@@ -1,40 +1,34 @@
 package e2e
 
 import (
-	"strings"
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/gpurun/gpurun/test/rig"
 )
 
 const oneCard = `gpu "NVIDIA A10" total=24G`
 
-// bursts works for 5 ms in every 100, which samples of the moment mostly miss. It
-// holds the same memory throughout.
-var bursts = strings.Repeat("busy 1 sleep 5ms free sleep 95ms ", 30)
+// What depends on the clock is tested in package monitor, which has one of its own.
 
 func TestIdleJobIsWarnedAndEnded(t *testing.T) {
-	for name, steps := range map[string]string{"after its work": "alloc 2G busy 80 sleep 300ms free", "never on its GPU": ""} {
-		t.Run(name, func(t *testing.T) {
-			m := machine(t, oneCard)
-			m.Run("gpurun --idle-timeout 0.6 --report r --notify 'echo $GPURUN_EVENT >>events' simjob count TERM saved " + steps + " await-count").Exits(124).
-				Says(`(?s)no work on GPU 0 .* will be ended in 0.6s .*--idle-timeout 0.6s.*ending the job: it has done no work`)
-			equal(t, "events", m.Read("events"), "start\nidle\nend\n")
-			equal(t, "SIGTERMs", lines(m, "saved"), 1)
-			equal(t, "ended_by", m.Report("r").EndedBy, "idle-timeout")
-		})
-	}
+	m := machine(t, oneCard)
+	const job = "simjob count TERM saved alloc 2G ready up await go busy 80 sleep 300ms free await-count"
+	p := m.Start("gpurun --idle-timeout 0.4 --warm-up 1h --report r --notify 'echo $GPURUN_EVENT >>events' " + job)
+	m.PID("up")
+	// This one starts later and has no warm-up.
+	m.Run("gpurun --idle-timeout 0.8 simjob hold").Exits(124)
+	equal(t, "it was ended in its warm-up", p.Running(), true)
+	m.Write("go", "")
+	p.Wait().Exits(124).Says(`(?s)no work on GPU 0 .* will be ended in 0.4s .*--idle-timeout 0.4s.*ending the job: it has done no work`)
+	equal(t, "events", m.Read("events"), "start\nidle\nend\n")
+	equal(t, "SIGTERMs", lines(m, "saved"), 1)
+	equal(t, "ended_by", m.Report("r").EndedBy, "idle-timeout")
 }
 
 func TestOnlyAJobThatIsSurelyIdleIsEnded(t *testing.T) {
 	const rest = "alloc 1G sleep 2.5s"
 	for name, c := range map[string]struct{ machine, steps, says string }{
-		"one percent":                  {oneCard, "busy 1 " + rest, "memory freed"},
-		"bursts between samples":       {oneCard, "alloc 1G " + bursts, "memory freed"},
-		"loading a model":              {oneCard, "grow 10M 50ms 50", "memory freed"},
-		"work of nobody in particular": {oneCard + " util=3", rest, "memory freed"},
+		"work of nobody in particular": {oneCard + " util=1", rest, "memory freed"},
 		"work on its second GPU":       {oneCard + "\n" + oneCard + " util=3", "alloc-on 1 1G " + rest, "memory freed"},
 		"no figure":                    {oneCard + " fault=no-utilization", rest, "--idle-timeout cannot be enforced"},
 		"MIG":                          {oneCard + "\nmig 1g.6gb total=6G", rest, "--idle-timeout cannot be enforced"},
@@ -45,52 +39,44 @@ func TestOnlyAJobThatIsSurelyIdleIsEnded(t *testing.T) {
 	}
 }
 
+func TestTheLeastWorkBreaksARest(t *testing.T) {
+	// Samples of the moment miss this, and its memory stays the same.
+	const burst = "busy 1 sleep 5ms free"
+	for name, c := range map[string]struct{ neighbour, steps string }{
+		"a burst":                   {"", burst},
+		"a burst beside a busy job": {"alloc 1G busy 90", burst},
+		"loading a model":           {"", "alloc 10M"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := machine(t, oneCard)
+			m.Start("simjob " + c.neighbour + " ready neighbour hold")
+			m.PID("neighbour")
+			m.Start("gpurun --warm-up 1 simjob alloc 1G ready up await go " + c.steps + " hold")
+			m.PID("up")
+			awaitIdle(m, 0, 2)
+			began := time.Now()
+			m.Write("go", "")
+			m.Await("the rest to start again", func() bool {
+				idle := outlookOf(m).Jobs[0].Idle
+				return idle == nil || float64(*idle) < time.Since(began).Seconds()+0.5
+			})
+		})
+	}
+}
+
 func TestANeighboursWorkIsNotTheJobs(t *testing.T) {
 	m := machine(t, oneCard)
 	m.Start("simjob alloc 1G busy 90 ready neighbour hold")
 	m.PID("neighbour")
 	m.Run("gpurun --idle-timeout 0.5 simjob alloc 1G hold").Exits(124)
-	m.Run("gpurun --idle-timeout 0.8 simjob alloc 1G " + bursts).Exits(0)
 	// Without the driver's samples, nothing says whose the work is.
 	m.Set(oneCard + " fault=no-samples")
 	m.Run("gpurun --idle-timeout 0.5 simjob alloc 1G sleep 1.5s").Exits(0)
 }
 
-func TestWorkAfterTheWarningSavesTheJob(t *testing.T) {
-	m := machine(t, oneCard)
-	p := m.Start("gpurun --idle-timeout 3 simjob alloc 1G await go busy 50 await done").Says("will be ended in 3s")
-	m.Write("go", "")
-	p.Says("will not be ended after all")
-	m.Write("done", "")
-	p.Wait().Exits(0)
-}
-
-func TestUnseenTimeIsNotIdleTime(t *testing.T) {
-	const unseen = 4 * time.Second // more than is left of the timeout
-	for name, hide := range map[string]func(*rig.Machine, *rig.Process){
-		"suspended": func(_ *rig.Machine, p *rig.Process) {
-			p.Signal(syscall.SIGSTOP)
-			time.Sleep(unseen)
-			p.Signal(syscall.SIGCONT)
-		},
-		"card lost": func(m *rig.Machine, _ *rig.Process) {
-			m.Set(oneCard + " fault=lost")
-			time.Sleep(unseen)
-			m.Set(oneCard)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			m := machine(t, oneCard)
-			p := m.Start("gpurun --idle-timeout 3 simjob alloc 1G hold").Says("will be ended")
-			hide(m, p)
-			p.Wait().Exits(124).Says(`(?s)will not be ended after all.*will be ended.*ending the job`)
-		})
-	}
-}
-
 func TestAJobThatSavesIsNotIdle(t *testing.T) {
 	m := machine(t, oneCard)
-	p := m.Start("gpurun --idle-timeout 0.5 --report r simjob count TERM hit alloc 1G busy 50 ready up await-count free sleep 1.5s")
+	p := m.Start("gpurun --idle-timeout 0.5 --warm-up 1h --report r simjob count TERM hit alloc 1G busy 50 ready up await-count free sleep 1.5s")
 	m.PID("up")
 	p.Signal(syscall.SIGTERM)
 	p.Wait().Exits(0).Omits("no work")

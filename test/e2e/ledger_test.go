@@ -9,17 +9,6 @@ import (
 	"github.com/gpurun/gpurun/test/rig"
 )
 
-func TestAnIdleJobIsSparedWhenItsWaiterLosesACard(t *testing.T) {
-	m := withPolicy(machine(t, card+"\n"+card), "idle_timeout = '5s'")
-	idle := m.Start("gpurun -d 0 -x simjob alloc 1G hold").Says("using")
-	waiter := enqueue(m, "-n 2 true")
-	idle.Says("will be ended")
-	m.Set(card + "\n" + card + " fault=lost")
-	waiter.Says("keeping the place")
-	idle.Says("no longer needed|ending the job")
-	equal(t, "it was ended", strings.Contains(idle.Stderr(), "ending the job"), false)
-}
-
 // From a container, the running job's memory counts twice: as used, and as reserved.
 func TestAWaiterDoesNotRelyOnAPollerInAContainer(t *testing.T) {
 	const full = "\ngpu Card total=24G used=20G"
@@ -28,20 +17,20 @@ func TestAWaiterDoesNotRelyOnAPollerInAContainer(t *testing.T) {
 	m.Start("gpurun -d 0 -m 10G simjob alloc 10G ready top hold")
 	m.PID("top")
 	m.Start(rig.Container + "gpurun -w -d 1 -m 10G true").Says("in line")
-	m.Await("a poller", func() bool { return len(m.Records("scout")) == 1 })
+	m.Await("a poller", func() bool { return len(m.Records("poller")) == 1 })
 	waiter := enqueue(m, "-d 0 -m 10G true")
 	m.Set("gpu Card total=24G" + full)
 	waiter.Wait().Exits(0)
 }
 
-func TestABorrowerMakesItsBellAndNoteAgain(t *testing.T) {
+func TestABorrowerMakesItsFIFOAndNoteAgain(t *testing.T) {
 	m := machine(t, card)
 	m.Write("saver", saver)
 	m.Start("gpurun --preemptible sh saver runs saver")
 	m.Ready("runs", 1)
-	hasBoth := func() bool { return len(m.Records("bell", "note")) == 2 }
-	m.Await("its bell and note", hasBoth)
-	for _, name := range m.Records("bell", "note") {
+	hasBoth := func() bool { return len(m.Records("wake", "note")) == 2 }
+	m.Await("its FIFO and note", hasBoth)
+	for _, name := range m.Records("wake", "note") {
 		rig.Must(t, os.Remove(m.Path("state/"+name)))
 	}
 	m.Await("both to be made again", hasBoth)
@@ -72,7 +61,7 @@ func TestWildTimesInARecordHarmNobody(t *testing.T) {
 	m.Run("gpurun true").Exits(0)
 	claim := record(1, "a", proc.ID{PID: 1}, `,"exclusive":true`)
 	plant(m, "claim.a", strings.Replace(claim, "05Z", "05+24:00", 1), true)
-	plant(m, "note.a", `{"version":1,"ends_by":"9999-12-31T23:59:59-24:00"}`, false)
+	plant(m, "note.a", `{"id":"a","ends_by":"9999-12-31T23:59:59-24:00"}`, false)
 	enqueue(m, "true")
 	m.Run("gpurun status --json").Exits(0)
 }
@@ -81,6 +70,6 @@ func TestALaunchThatDoesNotQueueWaitsAnHourAtMost(t *testing.T) {
 	m := machine(t, "gpu Card total=24G")
 	m.Run("gpurun true").Exits(0)
 	plant(m, "claim.a", record(1, "a", proc.ID{PID: 1}, `,"exclusive":true`), true)
-	plant(m, "note.a", `{"version":1,"ends_by":"2999-01-01T00:00:00Z"}`, false)
+	plant(m, "note.a", `{"id":"a","ends_by":"2999-01-01T00:00:00Z"}`, false)
 	m.Start("gpurun true").Says(`up to 1h\S* for job a`)
 }

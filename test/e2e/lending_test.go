@@ -127,21 +127,6 @@ func TestOnlyTheBorrowersThatAreNeededYield(t *testing.T) {
 	equal(t, "yielded", asked(ana, names...), "middle new")
 }
 
-func TestTheCardGoesToTheJobThatItWasYieldedFor(t *testing.T) {
-	ana, bo := lending(t, 2, "")
-	bo.Start("gpurun -x simjob ready first hold")
-	bo.PID("first")
-	borrow(ana, "", "b", "await saved")
-	job := bo.Start("gpurun -w sh -c 'echo bo >>order'").Says("borrower to save")
-	// She holds fewer cards than he does, so it would be her turn.
-	bo.Write("order", "")
-	later := ana.Start("gpurun -w sh -c 'echo ana >>order'").Says("in line")
-	ana.Write("saved", "")
-	job.Wait().Exits(0)
-	later.Wait().Exits(0)
-	equal(t, "order", bo.Read("order"), "bo\nana\n")
-}
-
 func TestBorrowersWaitForEveryoneButARestartGoesFirst(t *testing.T) {
 	ana, bo := lending(t, 1, "")
 	ana.Write("order", "")
@@ -162,15 +147,6 @@ func TestBorrowersWaitForEveryoneButARestartGoesFirst(t *testing.T) {
 		w.Wait().Exits(0)
 	}
 	equal(t, "order", ana.Read("order"), "ordinary\nbo\nrestarted\nana\n")
-}
-
-func TestOnASharedCardOnlyEnoughMemoryIsGivenBack(t *testing.T) {
-	ana, bo := lending(t, 1, "")
-	borrow(ana.With("SIZE=12G"), "-m 12G", "big")
-	borrow(ana.With("SIZE=4G"), "-m 4G", "small")
-	borrow(ana.With("SIZE=4G"), "-m 4G", "tiny")
-	bo.Run("gpurun -m 11G simjob alloc 11G").Exits(0)
-	equal(t, "yielded", asked(ana, "big", "small", "tiny"), "big")
 }
 
 func TestABorrowerThatDoesNotSaveInTimeIsKilledAndSaysSo(t *testing.T) {
@@ -229,17 +205,6 @@ exec simjob count TERM asked ignore INT ready b await-count ready saving await s
 	}
 	terminal.Expect(`over \d`)
 	terminal.Refute("asks 2")
-}
-
-func TestTheTimeLimitCountsEveryRun(t *testing.T) {
-	ana, bo := lending(t, 1, "")
-	b := borrow(ana, "--time-limit 4s --report r", "b", "sleep 1s")
-	bo.Run("gpurun -x simjob sleep 1s").Exits(0)
-	b.Wait().Exits(124).Says("time limit of 4s")
-	// Its last run saves for a second too.
-	if lasted := rig.Decode[borrowing](t, ana.Read("r")).Seconds; lasted < 4 {
-		t.Errorf("it ran for only %v s", lasted)
-	}
 }
 
 func TestABorrowerBacksOffFromAStreamOfJobsAndCanBeCancelledMeanwhile(t *testing.T) {

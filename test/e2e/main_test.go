@@ -89,9 +89,8 @@ func bystander(m *rig.Machine) *rig.Process {
 	return p
 }
 
-// abandon kills every gpurun process of a job at once, as soon as it has recorded
-// these processes.
-func abandon(m *rig.Machine, p *rig.Process, recorded ...int) {
+// awaitRecorded waits until a job's gpurun has noted these processes.
+func awaitRecorded(m *rig.Machine, recorded ...int) {
 	m.T.Helper()
 	m.Await("the job's processes to be recorded", func() bool {
 		var notes string
@@ -100,6 +99,13 @@ func abandon(m *rig.Machine, p *rig.Process, recorded ...int) {
 		}
 		return !slices.ContainsFunc(recorded, func(pid int) bool { return !strings.Contains(notes, fmt.Sprintf(`"pid":%d,`, pid)) })
 	})
+}
+
+// abandon kills every gpurun process of a job at once, as soon as it has recorded
+// these processes.
+func abandon(m *rig.Machine, p *rig.Process, recorded ...int) {
+	m.T.Helper()
+	awaitRecorded(m, recorded...)
 	keeper := p.Child("job-keeper")
 	p.Signal(syscall.SIGSTOP)
 	m.Await("gpurun to stop", func() bool { return stopped(p.PID) })
@@ -130,7 +136,11 @@ func TestScripts(t *testing.T) {
 				if text, err := os.ReadFile(ts.MkAbs(args[0])); err == nil {
 					args[0] = string(text)
 				}
-				machineOf(ts).Set(strings.Join(args, "\n"))
+				m := machineOf(ts)
+				m.Set(strings.Join(args, "\n"))
+				for _, mark := range m.Records("mark") { // they were on other cards
+					ts.Check(os.Remove(m.Path("state/" + mark)))
+				}
 			},
 			"library": func(ts *testscript.TestScript, _ bool, args []string) { machineOf(ts).UseLibrary(args[0]) },
 			"status": func(ts *testscript.TestScript, _ bool, args []string) {

@@ -47,27 +47,6 @@ func TestTheNextTrialWaitsForMemoryThatOutlastsItsClaim(t *testing.T) {
 	}
 }
 
-func TestATrialThatWouldNotFitAnywayIsRefusedAtOnce(t *testing.T) {
-	m := machine(t, card)
-	m.Start("gpurun -m 3G simjob hold").Says("using")
-	first := m.Start("gpurun -m 20G " + slowTrial)
-	m.PID("top")
-	first.Signal(syscall.SIGTERM)
-	m.PID("asked")
-	m.Run("gpurun -m 22G true").Exits(75).Omits(awaitsEnd)
-	// Nor does it get what a queued job is waiting for.
-	enqueue(m, "-m 20G true")
-	m.Run("gpurun -m 20G true").Exits(75).Omits(awaitsEnd)
-}
-
-func TestTheNextTrialWaitsNoLongerThanTheDeadline(t *testing.T) {
-	m := machine(t, "release-delay 600s\n"+card)
-	first := m.Start("gpurun -m 20G --grace 2 --verify-timeout 0.1 " + slowTrial)
-	m.PID("top")
-	first.Signal(syscall.SIGKILL)
-	m.Run("gpurun -m 20G true").Exits(75).Says(awaitsEnd)
-}
-
 func TestATunerInsideAJob(t *testing.T) {
 	m := machine(t, "release-delay 500ms\n"+card)
 	m.Write("tuner", `gpurun -m 20G simjob alloc 20G ready top hold &

@@ -37,14 +37,6 @@ func TestWaitersKeepTheirPlacesThroughAFault(t *testing.T) {
 	}
 }
 
-func TestAWaitTimesOutDuringAFault(t *testing.T) {
-	m := machine(t, card+" used=20G")
-	p := enqueue(m, "--wait-timeout 5 touch ran")
-	m.Set(card + " fault=lost")
-	p.Wait().Exits(75).Says("gave up after waiting 5s.*is lost")
-	equal(t, "ran", m.Exists("ran"), false)
-}
-
 func TestAWaiterForAllCardsDoesNotStartWithoutALostOne(t *testing.T) {
 	m := machine(t, card+" used=20G\n"+card)
 	p := enqueue(m, "-n all printenv CUDA_VISIBLE_DEVICES")

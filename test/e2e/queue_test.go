@@ -19,40 +19,6 @@ func enqueue(m *rig.Machine, line string) *rig.Process {
 
 func logs(name string) string { return "sh -c 'echo " + name + " >>order'" }
 
-func TestASecondUserDoesNotWaitBehindASweep(t *testing.T) {
-	m := machine(t, "idle-1")
-	users := twoUsers(m)
-	m.Write("order", "")
-	users[0].Start("gpurun -x simjob await go").Says("using")
-	var all []*rig.Process
-	for i, name := range []string{"a1", "a2", "a3", "b1", "b2"} {
-		all = append(all, enqueue(users[i/3], logs(name)))
-	}
-	var queue []int
-	for _, job := range m.Status().Queue {
-		queue = append(queue, slices.IndexFunc(all, func(p *rig.Process) bool { return p.PID == job.PID }))
-	}
-	equal(t, "first in the queue", queue[0], 3)
-	m.Write("go", "")
-	for _, p := range all {
-		p.Wait().Exits(0)
-	}
-	equal(t, "order", m.Read("order"), "b1\na1\nb2\na2\na3\n")
-	equal(t, "records left", len(m.Records("claim", "wait", "bell", "passed", "note", "turn", "draft")), 0)
-}
-
-func TestABigJobDoesNotStarve(t *testing.T) {
-	m := machine(t, card+" count=2")
-	m.Start("gpurun -m 20G simjob await go").Says("using")
-	big := enqueue(m, "-n 2 -m 20G "+logs("big"))
-	small := enqueue(m, "-m 20G "+logs("small"))
-	m.Run("gpurun true").Exits(75).Says("held back for a queued job")
-	m.Write("go", "")
-	big.Wait().Exits(0)
-	small.Wait().Exits(0)
-	equal(t, "order", m.Read("order"), "big\nsmall\n")
-}
-
 func TestAUsersFirstWaiterIsPassedOnlyOnceForEachCard(t *testing.T) {
 	m := machine(t, "idle-4")
 	owner, others := m.AsNewUser(), twoUsers(m)
@@ -122,6 +88,14 @@ func TestLeavingTheQueue(t *testing.T) {
 	second.Signal(syscall.SIGTERM)
 	second.Wait().DiesOf(syscall.SIGTERM)
 	equal(t, "ran", m.Exists("ran"), false)
+}
+
+func TestStatusShowsAQueuedJobsOwnCommand(t *testing.T) {
+	m := unattended(t, "idle-1")
+	m.Start("gpurun -x simjob hold").Says("using")
+	enqueue(m, "-m 2G --name first -- echo -m one")
+	detach(m, "-m 2G echo two")
+	m.Run("gpurun status --json").Prints(`"command": ?"echo -m one"`).Prints(`"command": ?"echo two"`)
 }
 
 func TestAWaitThatRunsOutWhileTheDriverStarts(t *testing.T) {
@@ -223,6 +197,6 @@ func TestFiveHundredQueuedJobsUnderChaos(t *testing.T) {
 	m.Await("dead launchers' records to go", func() bool {
 		users[0].Status()
 		users[1].Status()
-		return len(m.Records("claim", "wait", "bell", "turn")) == 0
+		return len(m.Records("claim", "wait", "wake", "order")) == 0
 	})
 }

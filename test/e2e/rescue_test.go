@@ -54,6 +54,20 @@ func TestCleanYesEndsOnlyLeftovers(t *testing.T) {
 	}
 }
 
+func TestCleanSparesWhatServesEveryContainer(t *testing.T) {
+	m := unattended(t, "idle-1")
+	// One has its name from the start, and one only after it has been recorded as the job's.
+	m.Write("job", `simjob name "podman pause" setsid ready pause hold &
+		simjob await pause setsid ready nameless await rename name "podman pause" ready pause hold &
+		simjob await nameless mark job alloc 1G ready up hold`)
+	abandon(m, m.Start("gpurun setsid -w sh job"), m.PID("up"), m.PID("nameless"))
+	m.Write("rename", "")
+	pauses := m.Ready("pause", 2)
+	m.Run("gpurun clean --yes").Exits(0)
+	equal(t, "a survivor", m.Lives("job"), false)
+	equal(t, "podman's pause processes live", alive(pauses[0]) && alive(pauses[1]), true)
+}
+
 func TestCleanByPID(t *testing.T) {
 	m := machine(t, "dead-pids hidden\n"+card)
 	users := twoUsers(m)
@@ -139,7 +153,7 @@ func TestStatusOnATerminal(t *testing.T) {
 
 func TestDoctor(t *testing.T) {
 	m := machine(t, "idle-4")
-	m.Run("gpurun doctor").Exits(0).Prints("^ok +driver +version 580").Prints("^ok +state").Omits("^(FAIL|warn  [^s]|warn  state)")
+	m.Run("gpurun doctor").Exits(0).Prints("^ok +driver +version 580").Prints("^ok +state").Omits("^(FAIL|warn  [^sc]|warn  (state|c[^o]))")
 	m.With("CUDA_VISIBLE_DEVICES=1").Run("gpurun doctor").Exits(0).Prints("^warn +visible .* leaves only GPU 1\n +-> unset it")
 	m.With("CUDA_VISIBLE_DEVICES=all").Run("gpurun doctor").Exits(1).Prints("^FAIL +visible")
 	m.OnOldKernel().Run("gpurun doctor").Exits(0).Prints("no pidfds").Prints("does not list children")

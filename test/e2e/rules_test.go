@@ -102,11 +102,13 @@ func TestWaitersTakeUpChangedRules(t *testing.T) {
 	long := enqueue(m, "--time-limit 2h true")
 	waiter := enqueue(m, "simjob hold")
 	m.Write("rules", "max_gpus = 2\nmax_time_limit = '0.2s'\nidle_timout = '1h'")
-	long.Wait().Exits(125).Says("max_time_limit")
+	long.Says("max_time_limit")
 	result := waiter.Wait().Exits(124)
 	equal(t, "warnings", strings.Count(result.Stderr, "did you mean idle_timeout"), 1)
 	m.Write("go", "")
 	running.Wait().Exits(0)
+	m.Write("rules", "")
+	long.Wait().Exits(0)
 }
 
 func TestAMistakeInTheRulesStopsNothing(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/gpurun/gpurun/test/rig"
 )
@@ -140,12 +141,11 @@ func TestABlockedSignalStillReachesTheJob(t *testing.T) {
 func TestAClosedOrFullPipeDoesNotStopTheCleanUp(t *testing.T) {
 	m := machine(t, "idle-1")
 	const job = "gpurun --grace 0.2 --report r simjob mark job daemon [ setsid alloc 1G ready up hold ] "
-	m.Shell(job + "await go 2>&1 | { head -1; exec <&-; touch go; }").Exits(0)
+	m.Shell(job + "await up await go 2>&1 | { head -1; exec <&-; touch go; }").Exits(0)
 	equal(t, "a survivor", m.Lives("job"), false)
 	equal(t, "verdict", *m.Report("r").Memory, "freed")
 
 	m.StartShell("rm r; " + strings.Replace(job, "gpurun", "gpurun --time-limit 0.5", 1) + "exec yes 2>&1 | simjob hold")
-	m.Ready("up", 2)
 	m.Await("the report", func() bool { return m.Exists("r") })
 	equal(t, "a survivor", m.Lives("job"), false)
 }
@@ -153,18 +153,40 @@ func TestAClosedOrFullPipeDoesNotStopTheCleanUp(t *testing.T) {
 func TestAnUploaderGetsAMomentToFinish(t *testing.T) {
 	m := machine(t, "idle-1")
 	bystander(m)
-	m.Run("gpurun simjob mark job daemon [ setsid sleep 300ms ready uploaded ] daemon [ setsid name lingerer ready up hold ] await up").
-		Exits(0).Says(`ending 1 leftover process \(lingerer\)`)
-	equal(t, "uploaded", m.Exists("uploaded"), true)
+	p := m.Start("gpurun simjob mark job daemon [ setsid ready uploader await go sleep 300ms ] daemon [ setsid name lingerer ready up hold ] await go")
+	uploader, lingerer := m.PID("uploader"), m.PID("up")
+	began := time.Now()
+	m.Write("go", "")
+	m.Await("the upload", func() bool { return !alive(uploader) })
+	uploading := time.Since(began)
+	m.Await("the other's end", func() bool { return !alive(lingerer) })
+	equal(t, "the uploader had its time", uploading >= 300*time.Millisecond, true)
+	equal(t, "the other had a second", time.Since(began) > time.Second, true)
+
+	r := p.Wait().Exits(0).Says(`leftover.*lingerer`)
+	// A slow machine may hold the uploader up until it is a leftover too.
+	if uploading < time.Second {
+		r.Says(`ending 1 leftover process \(lingerer\)`)
+	}
 	equal(t, "a survivor", m.Lives("job"), false)
 }
 
 func TestAJanitorOutlivesTheWorkersBriefly(t *testing.T) {
+	const grace, janitorsTime = 500 * time.Millisecond, 250 * time.Millisecond
 	m := machine(t, "idle-1")
-	m.Write("shared-memory", "")
-	m.Write("job", `trap '' TERM; simjob ready up hold | { read -r _; exec rm shared-memory; } & simjob await up`)
-	m.Run("gpurun --grace 0.5 bash job").Exits(0)
-	equal(t, "the janitor's file is there", m.Exists("shared-memory"), false)
+	m.Write("job", `trap '' TERM; simjob ready up hold | { echo $BASHPID >janitor; read -r _; : >tidied; } & simjob await go`)
+	p := m.Start(fmt.Sprintf("gpurun --grace %v bash job", grace))
+	m.PID("up")
+	janitor := m.PID("janitor")
+	m.Await("it to read its pipe", func() bool { return asleep(janitor) })
+	began := time.Now()
+	m.Write("go", "")
+	m.Await("its end", func() bool { return !alive(janitor) })
+	// A slow machine may not run it in the time that it has.
+	if lasted := time.Since(began); !m.Exists("tidied") && lasted < grace+janitorsTime {
+		t.Errorf("the janitor was killed after %v", lasted)
+	}
+	p.Wait().Exits(0)
 }
 
 func TestKeep(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 const firstUUID = "GPU-9e3779b1-51b0-4000-8000-000000000000"
 
-// record is a claim in format version 1, as released.
+// record is a claim in some version of the format.
 func record(version int, id string, launcher proc.ID, more string) string {
 	return fmt.Sprintf(`{"version":%d,"id":%q,"since":"2026-01-02T03:04:05Z","scope":{"boot":%q,"pid_namespace":%d},`+
 		`"launcher":{"pid":%d,"start":%d},"gpus":[{"uuid":%q,"reserved_bytes":%d}]%s}`,
@@ -24,28 +24,32 @@ func record(version int, id string, launcher proc.ID, more string) string {
 }
 
 // plant puts a file in the state directory as the machine's user. A live one is
-// locked, as by a launcher.
+// locked, as by a launcher. It arrives whole, since a waiter may be sweeping there.
 func plant(m *rig.Machine, name, content string, live bool) {
-	path := m.Path("state/" + name)
-	rig.Must(m.T, os.WriteFile(path, []byte(content), 0o644))
+	f, err := os.CreateTemp(m.Path(""), "planted")
+	rig.Must(m.T, err)
+	_, err = f.WriteString(content)
+	rig.Must(m.T, err)
+	rig.Must(m.T, f.Chmod(0o644))
 	if m.UID != 0 {
-		rig.Must(m.T, os.Chown(path, m.UID, m.UID))
+		rig.Must(m.T, f.Chown(m.UID, m.UID))
 	}
 	if live {
-		f, err := os.OpenFile(path, os.O_RDWR, 0)
-		rig.Must(m.T, err)
 		m.T.Cleanup(func() { _ = f.Close() })
 		rig.Must(m.T, unix.FcntlFlock(f.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}))
+	} else {
+		rig.Must(m.T, f.Close())
 	}
+	rig.Must(m.T, os.Rename(f.Name(), m.Path("state/"+name)))
 }
 
 func TestStoredClaimsAreHonoured(t *testing.T) {
 	m := machine(t, "gpu Card total=24G")
 	m.Run("gpurun true").Exits(0)
 	plant(m, "claim.a", record(1, "a", proc.ID{PID: 1}, ""), true)
-	plant(m, "claim.b", record(2, "b", proc.ID{PID: 1}, `,"novelty":[1]`), true)
+	plant(m, "claim.b", record(3, "b", proc.ID{PID: 1}, `,"novelty":[1]`), true)
 	plant(m, "claim.c", record(1, "c", proc.ID{PID: 1}, ""), false)
-	plant(m, "claim.d", record(2, "d", proc.ID{PID: 1}, ""), false)
+	plant(m, "claim.d", record(3, "d", proc.ID{PID: 1}, ""), false)
 	equal(t, "available", *m.Status().GPUs[0].Available, 16*gib)
 	equal(t, "records", fmt.Sprint(m.Records("claim")), "[claim.a claim.b claim.d]")
 }
@@ -56,15 +60,16 @@ func TestJunkInTheStateDirectory(t *testing.T) {
 	me := users[0]
 	me.Start("gpurun -x -d 3 simjob await go").Says("using")
 	enqueue(me, "-d 3 true")
-	m.Await("a scout", func() bool { return len(m.Records("scout")) == 1 })
+	m.Await("a poller", func() bool { return len(m.Records("poller")) == 1 })
+	poller := m.Records("poller")[0]
 	m.Write("outside", "precious")
 
 	good := record(1, "a", proc.ID{PID: 1}, "")
-	for _, kind := range []string{"claim", "wait", "note", "bell", "passed", "ended", "turn", "draft", "served", "scout"} {
+	for _, kind := range []string{"claim", "wait", "note", "wake", "passed", "ended", "mark", "order", "draft", "served", "poller"} {
 		for i, content := range []string{
 			"", good[:40], strings.Repeat("[", 60000), "\x1b[2J", strings.Replace(good, "4294967296", "-1", 1),
 			record(1, "\x1b[2J", proc.ID{PID: -1}, ""), record(99, "n", proc.ID{}, `,"want":{"count":1}`),
-			record(1, "w", proc.ID{}, `,"want":{"count":999999999}`), record(1, "loop", proc.ID{}, `,"within":"loop"`),
+			record(2, "w", proc.ID{}, `,"want":{"count":999999999}`), record(1, "loop", proc.ID{}, `,"within":"loop"`),
 		} {
 			plant(users[1], fmt.Sprintf("%s.%d", kind, 100+i), content, true)
 			plant(users[i%2], fmt.Sprintf("%s.%d", kind, 200+i), content, false)
@@ -76,11 +81,10 @@ func TestJunkInTheStateDirectory(t *testing.T) {
 		rig.Must(t, os.Symlink(m.Path("outside"), m.Path("state/"+kind+".303")))
 		rig.Must(t, os.Symlink("/dev/zero", m.Path("state/"+kind+".304")))
 	}
-	plant(users[1], "turn.281474976710655", good, true)
-	scout := m.Records("scout")
-	for _, name := range append(scout, fmt.Sprint("served.", me.UID)) {
-		rig.Must(t, os.RemoveAll(m.Path("state/"+name)))
-		rig.Must(t, os.Symlink(m.Path("outside"), m.Path("state/"+name)))
+	plant(users[1], "order.281474976710655", good, true)
+	for _, name := range []string{poller, fmt.Sprint("served.", me.UID)} {
+		rig.Must(t, os.Symlink(m.Path("outside"), m.Path("link")))
+		rig.Must(t, os.Rename(m.Path("link"), m.Path("state/"+name)))
 	}
 
 	last := enqueue(me, "-d 3 true")
@@ -110,17 +114,19 @@ func TestForgedRecordsGetNobodySignalled(t *testing.T) {
 	me, forger := users[0], users[1]
 	me.Run("gpurun true").Exits(0)
 	victim := bystander(me).ID
-	note := fmt.Sprintf(`{"version":1,"processes":[{"pid":%d,"start":%d}]}`, victim.PID, victim.Start)
+	note := func(id string) string {
+		return fmt.Sprintf(`{"id":%q,"processes":[{"pid":%d,"start":%d}]}`, id, victim.PID, victim.Start)
+	}
 
 	plant(forger, "claim.a", record(1, "a", proc.ID{}, ""), false)
-	plant(forger, "note.a", note, false)
+	plant(forger, "note.a", note("a"), false)
 	plant(me, "claim.b", record(1, "b", proc.ID{}, ""), false)
-	plant(forger, "note.b", note, false)
+	plant(forger, "note.b", note("b"), false)
 	// The right user, but the PID has gone to another process, or the boot is over.
 	plant(me, "claim.c", record(1, "c", proc.ID{}, ""), false)
-	plant(me, "note.c", strings.Replace(note, `"start":`, `"start":9`, 1), false)
+	plant(me, "note.c", strings.Replace(note("c"), `"start":`, `"start":9`, 1), false)
 	plant(me, "claim.d", strings.Replace(record(1, "d", proc.ID{}, ""), proc.Here().Boot, "earlier", 1), false)
-	plant(me, "note.d", note, false)
+	plant(me, "note.d", note("d"), false)
 	me.Run("gpurun clean --yes").Exits(0).Says("nothing to clean")
 
 	plant(forger, "claim.e", record(1, "e", victim, ""), true)

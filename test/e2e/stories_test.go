@@ -83,7 +83,7 @@ func TestStoryEIdleGPU(t *testing.T) {
 
 func TestAHealthyJobGetsTwoLines(t *testing.T) {
 	m := machine(t, card)
-	r := m.Run("gpurun -m 6G --warm-up 0.3 --report r simjob busy 66 alloc 1G alloc 4G sleep 2s").Exits(0)
+	r := train(m, "-m 6G --warm-up 0.3 --report r simjob busy 66 alloc 5G sleep 2s ready top await go").Exits(0)
 	r.Says(`\Agpurun: using GPU 0 \(Card, 23.7 GiB free, 6 GiB reserved\)\ngpurun: exit 0 after [\d.]+s, peak 5 GiB, GPU 0 memory freed\n\z`)
 	equal(t, "notes", noteKinds(m), "")
 	equal(t, "peak", *m.Report("r").GPUs[0].Peak, 5*gib)

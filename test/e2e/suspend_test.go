@@ -49,7 +49,7 @@ func TestTerminalKillWhileSuspended(t *testing.T) {
 	for _, kill := range []string{"kill %1; kill -CONT %1", "kill -9 %1"} {
 		t.Run(kill, func(t *testing.T) {
 			atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
-				term.Enter("gpurun --grace 2 simjob mark job ignore HUP daemon [ setsid hold ] block TERM ready top await-signal TERM ready handled")
+				term.Enter("gpurun --grace 300 simjob mark job ignore HUP daemon [ setsid hold ] block TERM ready top await-signal TERM ready handled")
 				m.PID("top")
 				term.Type(rig.CtrlZ)
 				term.Expect("Stopped")

@@ -131,11 +131,15 @@ func TestTerminalCtrlCUnderXargs(t *testing.T) {
 
 func TestTerminalThirdCtrlCKills(t *testing.T) {
 	everywhere(t, "gpurun simjob mark job daemon [ setsid ready up hold ] await up count INT got ready top hold", func(m *rig.Machine, term *rig.Terminal) {
-		m.PID("top")
+		keeper := rig.Parent(m.PID("top"))
+		gpurun := rig.Parent(keeper)
+		caller := rig.Parent(gpurun)
 		// On a slow machine it may take more than three presses to make three in 3 s.
 		for presses := 1; m.Lives("job"); presses++ {
 			term.Type(rig.CtrlC)
 			m.Await("the interrupt", func() bool { return lines(m, "got") >= presses || !m.Lives("job") })
+			// A bash script dies of a press that comes before it has gone back to waiting.
+			m.Await("the relay", func() bool { return resting(keeper) && resting(gpurun) && resting(caller) || !m.Lives("job") })
 			if presses >= 3 {
 				rig.Eventually(time.Second, func() bool { return !m.Lives("job") })
 			}
@@ -323,7 +327,7 @@ func TestTerminalWaiterHasOneLiveLine(t *testing.T) {
 	term.Type(rig.CtrlC)
 	term.Expect("the job was not started")
 	shellWorks(term)
-	equal(t, "waiters", len(m.Records("wait", "bell")), 0)
+	equal(t, "waiters", len(m.Records("wait", "wake")), 0)
 	equal(t, "ran", m.Exists("ran"), false)
 }
 

@@ -87,6 +87,8 @@ var troubles = map[string]func(m *rig.Machine) string{
 		m.Start("simjob alloc 19G ready other hold")
 		m.PID("other")
 		job := m.Start("gpurun -m 1G simjob alloc 4G await go alloc 4G").Says("holds 4 GiB")
+		// That sample may have read the card before the job took its memory, and the processes after.
+		sampled(m)
 		m.Write("go", "")
 		return growth + job.Wait().Exits(1).Stderr
 	},

@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -12,10 +14,18 @@ import (
 
 const card = "gpu Card total=24G reserved=300 used=3"
 
-// sampled waits until the driver has been asked a few more times.
+// sampled waits until the gpurun of each job that holds memory has seen its card as it is now.
+// The first sample may have begun earlier, and the third shows that the second is dealt with.
 func sampled(m *rig.Machine) {
-	m.Write("calls", "")
-	m.Await("samples", func() bool { return len(m.Read("calls")) >= 25 })
+	m.T.Helper()
+	m.Write("readings", "")
+	m.Await("samples", func() bool {
+		counts := map[string]int{}
+		for reader := range strings.Lines(m.Read("readings")) {
+			counts[reader]++
+		}
+		return len(counts) > 0 && slices.Min(slices.Collect(maps.Values(counts))) >= 3
+	})
 }
 
 func TestAForkedWorkerPinsADeadProcesssMemory(t *testing.T) {
@@ -121,7 +131,7 @@ func TestWorkUnderADaemonIsNamedAndSpared(t *testing.T) {
 	m := machine(t, card)
 	server := m.Start("simjob await request alloc 4G ready served hold")
 	m.Write("docker", "#!/bin/sh\nexec simjob ready request await served ready top hold")
-	for _, client := range []string{"./docker run image", "sh docker"} {
+	for _, client := range []string{"./docker exec box train", "sh docker"} {
 		p := m.Start("gpurun " + client)
 		m.Ready("top", 1)
 		p.Signal(syscall.SIGINT)

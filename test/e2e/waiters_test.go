@@ -80,31 +80,33 @@ func TestPromotionTakesOnlyTheUsersOwnTurn(t *testing.T) {
 	users := twoUsers(m)
 	m.Write("order", "")
 	all := []*rig.Process{users[0].Start("gpurun -x --name running simjob await go").Says("using")}
-	for i, name := range []string{"a1", "a2", "a3", "b1", "b2"} {
+	// No name could be taken for the start of an ID.
+	for i, name := range []string{"x1", "x2", "x3", "y1", "y2"} {
 		all = append(all, enqueue(users[i/3], "--name "+name+" "+logs(name)))
 	}
-	users[0].Run("gpurun promote running").Exits(125).Says("already running")
-	users[0].Run("gpurun promote b1").Exits(125)
 	users[0].Run("gpurun promote").Exits(125)
-	users[0].Run("gpurun promote a3 a2").Exits(0)
+	users[0].Run("gpurun promote x3 x2").Exits(0)
+	users[0].Run("gpurun promote x1 running").Exits(125).Says("already running")
+	users[0].Run("gpurun promote x1 y1").Exits(125)
 	m.Write("go", "")
 	for _, p := range all {
 		p.Wait().Exits(0)
 	}
-	equal(t, "order", m.Read("order"), "b1\na3\nb2\na2\na1\n")
-	equal(t, "records left", len(m.Records("wait", "first", "note")), 0)
+	equal(t, "order", m.Read("order"), "y1\nx3\ny2\nx2\nx1\n")
+	equal(t, "records left", len(m.Records("claim", "wait", "wake", "passed", "first", "note", "order", "draft")), 0)
 }
 
 func TestASweepSizesItself(t *testing.T) {
 	const waiters = 12 // more than are told at once
 	m := unattended(t, "idle-1")
 	m.Write("train", `exec simjob alloc 1G ready started await $1`)
-	first := m.Start("gpurun -w -m auto sh train go").Says("using")
+	first := m.Start("gpurun -w -m auto sh train go")
+	m.PID("started")
+	sampled(m)
 	var rest []*rig.Process
 	for range waiters {
 		rest = append(rest, enqueue(m, "-m auto sh train end").Says("taking an idle GPU"))
 	}
-	m.Await("the first to be measured", func() bool { return strings.Contains(m.Read("state/"+m.Records("note")[0]), `"pid"`) })
 	m.Write("go", "")
 	first.Wait().Exits(0)
 	m.Ready("started", 1+waiters)
@@ -119,7 +121,8 @@ func TestTheNextInLineStartsASlowDriver(t *testing.T) {
 	m.Start("gpurun -x simjob hold").Says("using")
 	byPID := map[int]*rig.Process{}
 	for range 5 {
-		p := m.Start("gpurun -w true")
+		// With a closed descriptor the driver gets no head start, so all its delay is seen.
+		p := m.StartShell("exec gpurun -w true <&-")
 		byPID[p.PID] = p
 	}
 	for _, p := range byPID {

@@ -9,5 +9,8 @@ dependencies:
   - distributed=2026.8
   - ipykernel=7.4
   - jupyter_client=8.10
+  - lightning=2.6
+  - optuna=4.8
   - ray-core=2.54
+  - transformers=5
   - uv=0.12

@@ -58,10 +58,10 @@ func TestApptainer(t *testing.T) {
 		export APPTAINER_BIND=/usr,$(dirname "$(command -v simjob)"),$PWD
 		export APPTAINERENV_PATH=$(dirname "$(command -v simjob)"):$PWD:/usr/bin APPTAINERENV_GPUSIM=$GPUSIM
 		ln -s /usr/bin/python3 python; `
-	for name, text := range map[string]string{"plain": "gpurun apptainer exec", "clean": "--cleanenv"} {
-		t.Run(name, func(t *testing.T) {
+	for _, options := range []string{"--nv", "--nv --cleanenv", "--nv --containall --pwd $PWD"} {
+		t.Run(options, func(t *testing.T) {
 			m := machine(t).With("GPURUN_DEVICES=3")
-			p := start(m, image+rig.Recipe(t, text))
+			p := start(m, image+strings.Replace(rig.Recipe(t, "gpurun apptainer exec"), "--nv", options, 1))
 			equal(m, "GPUs", awaitTrainers(m, p, 1), given("3"))
 			endJobs(m, p).Prints("^last-line$")
 		})
@@ -106,7 +106,7 @@ func TestJupyter(t *testing.T) {
 	// The server's PATH has neither gpurun nor the kernel's Python.
 	p := start(m, rig.Recipe(t, "kernel.json")+`
 		ln -s "$(command -v simjob)" .; python=$(command -v python)
-		PATH=$PWD:/usr/bin exec "$python" server.py`)
+		PATH=$PWD:/usr/bin exec "$python" -u server.py`)
 	rig.Eventually(rig.Patience, func() bool { return len(lines(m, "kernel")) == 1 || !p.Running() })
 	if !p.Running() {
 		t.Fatalf("the server failed:\n%s%s", p.Stdout(), p.Stderr())

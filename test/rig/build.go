@@ -53,6 +53,9 @@ func build() error {
 	if err := run("make", "-s", "-j", fmt.Sprint(runtime.NumCPU()), "-C", "testdata/sim", "OUT="+Bin); err != nil {
 		return err
 	}
+	if err := writeSystemdStandIns(Bin); err != nil {
+		return err
+	}
 	return compile(Bin, raced(), "")
 }
 

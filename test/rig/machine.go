@@ -45,6 +45,7 @@ func New(t testing.TB, description string) *Machine {
 		"GPUSIM=" + dir, "LD_LIBRARY_PATH=" + dir, "GPURUN_STATE_DIR=" + dir + "/state", "HOME=" + dir + "/home",
 		// The real machine's rules and accounts stay out of it.
 		"GPURUN_POLICY=" + os.DevNull, "GPURUN_USAGE_DIR=" + dir + "/usage",
+		"DOCKER_HOST=unix://" + dir + "/engine.sock", // and so does its engine
 		"GORACE=atexit_sleep_ms=0 log_path=" + dir + "/race",
 	}}
 	Must(t, os.Mkdir(m.Path("dev"), 0o777))
@@ -246,7 +247,7 @@ func (m *Machine) WithPython(modules ...string) *Machine {
 	if err != nil {
 		m.T.Skipf("no Python with %v; set GPURUN_TEST_PYTHON to one", modules)
 	}
-	return m.withPath(filepath.Dir(strings.TrimSpace(string(out)))).With("PYTHONUNBUFFERED=1", "PYTHON_BASIC_REPL=1")
+	return m.withPath(filepath.Dir(strings.TrimSpace(string(out)))).With("PYTHON_BASIC_REPL=1")
 }
 
 // Decode parses JSON.

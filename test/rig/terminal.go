@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"testing"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -26,13 +27,28 @@ type Terminal struct {
 	seen   int
 }
 
+func openTerminal(t testing.TB) (master, tty *os.File) {
+	t.Helper()
+	master, tty, err := pty.Open()
+	Must(t, err)
+	Must(t, pty.Setsize(master, &pty.Winsize{Rows: 50, Cols: 80}))
+	modes, err := unix.IoctlGetTermios(int(tty.Fd()), unix.TCGETS)
+	Must(t, err)
+	// Ctrl-C and Ctrl-Z would discard output that is still on its way, and tests type fast.
+	modes.Lflag |= unix.NOFLSH
+	Must(t, unix.IoctlSetTermios(int(tty.Fd()), unix.TCSETS, modes))
+	return master, tty
+}
+
 // Terminal starts a command line on a new terminal.
 func (m *Machine) Terminal(line string) *Terminal {
 	m.T.Helper()
 	cmd := m.With("PS1=ready> ", "HISTFILE=", "INPUTRC=/dev/null").Command(line)
 	cmd.SysProcAttr.Setctty = true
-	blocking, err := pty.StartWithAttrs(cmd, &pty.Winsize{Rows: 50, Cols: 80}, cmd.SysProcAttr)
-	Must(m.T, err)
+	blocking, tty := openTerminal(m.T)
+	defer tty.Close()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = tty, tty, tty
+	Must(m.T, cmd.Start())
 	// Closing a file hangs the terminal up only if no read is blocked on it.
 	fd, err := unix.FcntlInt(blocking.Fd(), unix.F_DUPFD_CLOEXEC, 0)
 	Must(m.T, err)

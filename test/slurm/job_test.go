@@ -26,15 +26,14 @@ func TestAJobGetsItsWholeAllocationAndNoMore(t *testing.T) {
 func TestACheckpointCompletes(t *testing.T) {
 	for name, c := range map[string]struct{ options, command, signal string }{
 		"on scancel":  {"", "scancel ", "TERM"},
-		"on --signal": {"--time=1 --signal=B:USR1@55", "", "USR1"},
+		"on --signal": {"--time=600 --signal=B:USR1@3600", "scontrol update TimeLimit=60 JobId=", "USR1"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			cl := inOrder(t)
 			id := cl.submit("-w n1 --gres=gpu:1 "+c.options,
 				"exec gpurun simjob block "+c.signal+" alloc 2G ready up await-signal "+c.signal+" sleep 1s ready saved")
-			if cl.PID("up"); c.command != "" {
-				cl.admin(c.command + id).Exits(0)
-			}
+			cl.PID("up")
+			cl.admin(c.command + id).Exits(0)
 			cl.PID("saved")
 			cl.hookSays(`epilog .* GPU 0: clean$`)
 			equal(t, "verified, in\n"+cl.Read(id+".log"), strings.Contains(cl.Read(id+".log"), "peak 2 GiB, GPU 0 memory freed"), true)

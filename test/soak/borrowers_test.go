@@ -52,6 +52,9 @@ type lendingSoak struct {
 	patience time.Duration
 	seed     uint64
 	users    []*rig.Machine
+	// needsYield keeps borrowers coming until one has yielded: whether an ordinary job
+	// finds every card lent is a matter of timing.
+	needsYield bool
 
 	mu    sync.Mutex
 	tally lendingTally
@@ -120,6 +123,12 @@ func (s *lendingSoak) judgeYields() {
 	}
 }
 
+func (s *lendingSoak) sawYield() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.logs, yieldLine.MatchString)
+}
+
 func (s *lendingSoak) run(borrowers int) lendingTally {
 	s.m = s.m.With("GPURUN_HISTORY=off")
 	s.m.Set(healthy)
@@ -135,10 +144,15 @@ func (s *lendingSoak) run(borrowers int) lendingTally {
 	for stream := range uint64(2) {
 		ordinary.Go(func() { s.keepLaunching(stream, &over) })
 	}
+	deadline := time.Now().Add(s.patience)
+	wanted := func(n int) bool {
+		awaitsYield := s.needsYield && !s.sawYield()
+		return n <= borrowers || awaitsYield && time.Now().Before(deadline)
+	}
 	var next atomic.Int64
 	for range workers {
 		borrowing.Go(func() {
-			for n := int(next.Add(1)); n <= borrowers; n = int(next.Add(1)) {
+			for n := int(next.Add(1)); wanted(n); n = int(next.Add(1)) {
 				s.borrow(n)
 			}
 		})
@@ -155,7 +169,7 @@ func (s *lendingSoak) run(borrowers int) lendingTally {
 func TestSoakOfBorrowers(t *testing.T) {
 	m := rig.New(t, "")
 	m.Need("flock")
-	s := lendingSoak{m: m, gpurun: "gpurun", patience: 3 * rig.Patience, seed: *seed}
+	s := lendingSoak{m: m, gpurun: "gpurun", patience: 3 * rig.Patience, seed: *seed, needsYield: true}
 	got := s.run(*jobs / 4)
 	t.Log(got)
 	for _, fault := range got.faults[:min(len(got.faults), 10)] {
@@ -173,8 +187,8 @@ func TestEachCounterOfBorrowersCanFire(t *testing.T) {
 		counter func(lendingTally) int
 	}{
 		"twice at once": {forBorrowers + `while [ "$1" != sh ]; do shift; done; "$@" & "$@"; wait`, func(t lendingTally) int { return t.twiceAtOnce }},
-		// It gives up where it should queue again.
-		"lost": {forBorrowers + `exec gpurun --notify '[ $GPURUN_EVENT != yield ] || kill '$$ "$@"`, func(t lendingTally) int { return t.lost }},
+		// The launch succeeds with the borrower's work undone.
+		"lost": {forBorrowers + `exec gpurun --preemptible -m 7G true`, func(t lendingTally) int { return t.lost }},
 		// The launch that is yielded to does not run its job.
 		"needless": {`[ "$1" = --preemptible ] && exec gpurun "$@"; exec gpurun -x true`, func(t lendingTally) int { return t.needless }},
 	} {
@@ -182,7 +196,7 @@ func TestEachCounterOfBorrowersCanFire(t *testing.T) {
 			m := rig.New(t, "")
 			m.Need("flock")
 			m.Write("broken", "#!/bin/sh\n"+c.script)
-			s := lendingSoak{m: m, gpurun: "./broken", patience: rig.Patience, seed: *seed}
+			s := lendingSoak{m: m, gpurun: "./broken", patience: rig.Patience, seed: *seed, needsYield: name == "needless"}
 			if got := s.run(workers); c.counter(got) == 0 {
 				t.Errorf("it did not fire: %s", got)
 			}

@@ -49,8 +49,8 @@ func TestEachCounterCanFire(t *testing.T) {
 	for counter, script := range map[counter]string{
 		survivors:       `while [ "$1" != simjob ]; do shift; done; exec "$@"`,
 		bystanders:      `kill -USR1 $(cat "bystander.$(id -u)"); exec gpurun "$@"`,
-		overbooked:      `GPURUN_STATE_DIR=$PWD/state.$$ exec gpurun -d 0 "$@"`,
-		falseFreed:      `while [ "$1" != simjob ]; do shift; done; timeout -s KILL 0.1 "$@"; echo 'memory freed' >&2`,
+		overbooked:      `for word; do shift; [ "$last" = simjob ] && set -- "$@" alloc 20G; set -- "$@" "$word"; last=$word; done; exec gpurun "$@"`,
+		falseFreed:      `echo 'memory freed' >&2; exec simjob $(echo "$*" | grep -o 'ready took[.0-9]* alloc [0-9]*') daemon [ setsid hold ]`,
 		staleClaims:     `mkdir -pm 1777 state; echo '{"version":9}' >state/claim.$$; chmod 644 state/claim.$$; exec gpurun "$@"`,
 		hangs:           `trap '' TERM INT HUP; exec simjob hold`,
 		droppedWaiters:  `echo '#1 in line' >&2; exit 125`,

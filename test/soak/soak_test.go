@@ -108,7 +108,7 @@ func (s *soak) run(jobs int, seed uint64) {
 	}
 	// Root's look removes every user's dead records.
 	s.m.Status()
-	for _, name := range s.m.Records("claim", "wait", "turn") {
+	for _, name := range s.m.Records("claim", "wait", "order") {
 		s.count(staleClaims, name+" "+s.m.Read("state/"+name))
 	}
 }

@@ -2,17 +2,18 @@
 OUT ?= ../../bin/sim
 FLAGS = -O2 -Wall -Wextra -pthread
 STATE = machine.c memory.c
+NVML = nvml.c nvml_lists.c nvml_work.c
 LIB = libnvidia-ml.so.1
 LIBS = $(OUT)/$(LIB) $(OUT)/old/$(LIB) $(OUT)/wide/$(LIB) $(OUT)/stub/$(LIB)
 
-all: $(LIBS) $(OUT)/foreign/$(LIB) $(OUT)/simjob $(OUT)/floor $(OUT)/nopidfd
+all: $(LIBS) $(OUT)/foreign/$(LIB) $(OUT)/simjob $(OUT)/floor $(OUT)/nopidfd $(OUT)/slownames.so
 
 $(OUT)/old/$(LIB): VARIANT = -DOLD
 $(OUT)/wide/$(LIB): VARIANT = -DWIDE_ENTRIES
 $(OUT)/stub/$(LIB): VARIANT = -DSTUB
-$(LIBS): nvml.c $(STATE) sim.h
+$(LIBS): $(NVML) $(STATE) nvml.h sim.h
 	@mkdir -p $(@D)
-	$(CC) $(FLAGS) $(VARIANT) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(LIB) -o $@ nvml.c $(STATE) -ldl
+	$(CC) $(FLAGS) $(VARIANT) -shared -fPIC -fvisibility=hidden -Wl,-soname,$(LIB) -o $@ $(NVML) $(STATE) -ldl
 
 # A library of the right name that is not NVML.
 $(OUT)/foreign/$(LIB): machine.c sim.h
@@ -26,3 +27,7 @@ $(OUT)/simjob: simjob.c cuda.c $(STATE) sim.h cuda.h
 $(OUT)/%: %.c
 	@mkdir -p $(@D)
 	$(CC) $(FLAGS) -o $@ $< -ldl
+
+$(OUT)/%.so: %.c
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -shared -fPIC -o $@ $< -ldl

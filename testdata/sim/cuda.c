@@ -64,12 +64,18 @@ static void *report_id_and_stay(void *id) {
 	return NULL;
 }
 
+// host_pid is for a container that has the host's /proc at /host/proc.
+static unsigned host_pid(void) {
+	char number[16] = "";
+	return readlink("/host/proc/self", number, sizeof number - 1) > 0 ? atoi(number) : getpid();
+}
+
 // client_id is what the driver records. Some take the ID of the thread that
 // opened the device, which need not be the main one.
 static unsigned client_id(void) {
 	static unsigned thread_id;
 	static pid_t process;
-	if (!is(m.pids, "threads")) return getpid();
+	if (!is(m.pids, "threads")) return host_pid();
 	if (process == getpid()) return thread_id;
 	process = getpid();
 	thread_id = 0;
@@ -85,6 +91,8 @@ static unsigned client_id(void) {
 
 static void take(struct device d, enum kind kind, long mib) {
 	if (!d.gpu) cuda_error("no CUDA-capable device is detected");
+	if (is(d.gpu->fault, "ecc")) ecc_strike(&m, d.gpu);
+	if (is(d.gpu->fault, "ecc") || is(d.gpu->fault, "ecc-uncounted")) cuda_error("uncorrectable ECC error encountered");
 	long total = d.instance ? d.gpu->instance[d.instance - 1].total : d.gpu->total - d.gpu->reserved;
 	if (kind != BUSY && memory_used(&m, d.gpu, d.instance) + mib > total) {
 		struct use uses[16];

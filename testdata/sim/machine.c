@@ -68,6 +68,10 @@ static void add_gpus(struct machine *m, char *line) {
 		else if (is(key, "reserved")) g.reserved = parse_mib(value);
 		else if (is(key, "used")) g.used = parse_mib(value);
 		else if (is(key, "util")) g.util = atol(value);
+		else if (is(key, "encoder")) g.engine[ENCODER] = atol(value);
+		else if (is(key, "decoder")) g.engine[DECODER] = atol(value);
+		else if (is(key, "jpeg")) g.engine[JPEG] = atol(value);
+		else if (is(key, "optical-flow")) g.engine[OPTICAL_FLOW] = atol(value);
 		else if (is(key, "minor")) g.minor = atol(value);
 		else if (is(key, "bus")) g.bus = atol(value);
 		else if (is(key, "island")) g.island = atol(value);
@@ -75,6 +79,7 @@ static void add_gpus(struct machine *m, char *line) {
 		else if (is(key, "numa")) g.numa = atol(value);
 		else if (is(key, "speed")) g.speed = atol(value);
 		else if (is(key, "recovery")) g.recovery = atol(value);
+		else if (is(key, "ecc")) g.ecc = atol(value);
 		else if (is(key, "count")) count = atol(value);
 		else if (is(key, "uuid")) copy(g.uuid, value);
 		else if (is(key, "fault")) copy(g.fault, value);

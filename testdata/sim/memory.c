@@ -115,7 +115,9 @@ static int add_traces(const struct machine *m, const struct gpu *g, int device, 
 		struct timespec now;
 		if (sscanf(e->d_name, "slow-%ld-%ld-%ld", &minor, &start, &length) != 3 || minor != g->minor) continue;
 		if (listed(out, n, start, length)) continue;
-		if (find_locks(device, start, start + 1, &held, 1) || fstatat(dirfd(dir), e->d_name, &st, 0) != 0) continue;
+		// A later process with the same PID may have its own lock there.
+		bool still_held = find_locks(device, start, start + 1, &held, 1) && held.mib == length - 1;
+		if (still_held || fstatat(dirfd(dir), e->d_name, &st, 0) != 0) continue;
 		clock_gettime(CLOCK_REALTIME, &now);
 		long age = (now.tv_sec - st.st_mtim.tv_sec) * 1000000 + (now.tv_nsec - st.st_mtim.tv_nsec) / 1000;
 		if (st.st_mtim.tv_sec == 0) utimensat(dirfd(dir), e->d_name, NULL, 0);
@@ -158,4 +160,26 @@ long memory_used(const struct machine *m, const struct gpu *g, int instance) {
 	for (int i = 0; i < n; i++)
 		if (uses[i].kind != BUSY && (!instance || share_memory(g, instance, uses[i].instance))) used += uses[i].mib;
 	return used;
+}
+
+// Each ECC error is a byte of a file beside the card's device.
+static void ecc_path(char path[1100], const struct machine *m, const struct gpu *g) {
+	snprintf(path, 1100, "%s/dev/ecc%ld", m->dir, g->minor);
+}
+
+long ecc_errors(const struct machine *m, const struct gpu *g) {
+	char path[1100];
+	struct stat file;
+	ecc_path(path, m, g);
+	return g->ecc + (stat(path, &file) == 0 ? file.st_size : 0);
+}
+
+void ecc_strike(const struct machine *m, const struct gpu *g) {
+	char path[1100];
+	ecc_path(path, m, g);
+	mode_t mask = umask(0);
+	int fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+	umask(mask);
+	if (fd < 0 || write(fd, "x", 1) != 1) fail("cannot write", path);
+	close(fd);
 }

@@ -4,9 +4,8 @@
 // -DOLD exports only what library 418 had. -DWIDE_ENTRIES imitates the 535
 // releases whose _v3 process entries were 32 bytes long. -DSTUB imitates the CUDA
 // toolkit's stub, which is only for linking.
-#include "sim.h"
+#include "nvml.h"
 #include <dlfcn.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
 #include <pthread.h>
@@ -24,18 +23,7 @@
 #define STUB 0
 #endif
 
-#define API __attribute__((visibility("default")))
-
-enum {
-	SUCCESS = 0, UNINITIALIZED = 1, INVALID_ARGUMENT = 2, NOT_SUPPORTED = 3, NO_PERMISSION = 4,
-	NOT_FOUND = 6, INSUFFICIENT_SIZE = 7, DRIVER_NOT_LOADED = 9, GPU_IS_LOST = 15,
-	OPERATING_SYSTEM = 17, VERSION_MISMATCH = 18, ARGUMENT_VERSION_MISMATCH = 25, UNKNOWN = 999,
-};
-
-// A handle is (index+1)*8 plus the 1-based MIG instance.
-typedef uintptr_t handle;
-
-static struct machine m;
+struct machine m;
 static char dir[1000];
 static bool ready;
 static int *volatile nowhere;
@@ -60,13 +48,13 @@ static void refresh(void) {
 	machine_load(&m, dir);
 }
 
-// count_call adds a byte to the file "calls", if a test has made one.
-static void count_call(char what) {
+// tell appends to a file, if a test has made it.
+void tell(const char *name, const char *text) {
 	char path[1100];
-	snprintf(path, sizeof path, "%s/calls", dir);
+	snprintf(path, sizeof path, "%s/%s", dir, name);
 	int fd = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
 	if (fd < 0) return;
-	if (write(fd, &what, 1) != 1) fail("cannot write", path);
+	if (write(fd, text, strlen(text)) < 0) fail("cannot write", path);
 	close(fd);
 }
 
@@ -82,22 +70,22 @@ static void misbehave(const char *fault) {
 	if (is(fault, "exit")) _exit(127);
 }
 
-static int begin(void) {
+int begin(void) {
 	pthread_mutex_lock(&turn);
 	if (!ready) return UNINITIALIZED;
 	refresh();
-	count_call('.');
+	tell("calls", ".");
 	spend(m.call_us);
 	misbehave(m.init);
 	return is(m.init, "unknown") ? UNKNOWN : SUCCESS;
 }
 
-static void end(int *status) {
+void end(int *status) {
 	(void)status;
 	pthread_mutex_unlock(&turn);
 }
 
-static int check(handle h) {
+int check(handle h) {
 	if (h < 8 || h / 8 > (handle)m.gpus || (int)(h % 8) > m.gpu[h / 8 - 1].instances) return INVALID_ARGUMENT;
 	const char *fault = m.gpu[h / 8 - 1].fault;
 	misbehave(fault);
@@ -105,16 +93,6 @@ static int check(handle h) {
 	if (is(fault, "unknown")) return UNKNOWN;
 	return is(fault, "no-permission") ? NO_PERMISSION : SUCCESS;
 }
-
-#define CALL                                            \
-	int status __attribute__((cleanup(end))) = begin(); \
-	if (status) return status
-
-#define DEVICE_CALL(h)                                   \
-	CALL;                                                \
-	if ((status = check(h))) return status;              \
-	struct gpu *g __attribute__((unused)) = &m.gpu[(h) / 8 - 1]; \
-	int mig __attribute__((unused)) = (h) % 8
 
 static int put_text(char *to, unsigned room, const char *text) {
 	if (strlen(text) >= room) return INSUFFICIENT_SIZE;
@@ -132,7 +110,7 @@ API int nvmlInit_v2(void) {
 	snprintf(path, sizeof path, "%s", self.dli_fname);
 	snprintf(dir, sizeof dir, "%s", dirname(path));
 	refresh();
-	count_call('i');
+	tell("calls", "i");
 	spend(m.start_us);
 	misbehave(m.init);
 	if (is(m.init, "not-loaded")) return DRIVER_NOT_LOADED;
@@ -236,9 +214,12 @@ API int nvmlDeviceGetFieldValues(handle h, int count, struct field *fields) {
 	DEVICE_CALL(h);
 	for (struct field *f = fields; f < fields + count; f++) {
 		bool recovery_action = f->id == 230 && atoi(m.driver) >= 565;
-		f->status = recovery_action ? SUCCESS : NOT_SUPPORTED;
-		f->type = 1;
-		f->value = !recovery_action ? 0 : is(g->fault, "reset") ? 1 : g->recovery;
+		bool uncorrected_errors = f->id == 4 && !is(g->fault, "ecc-uncounted");
+		f->status = recovery_action || uncorrected_errors ? SUCCESS : NOT_SUPPORTED;
+		f->type = uncorrected_errors ? 3 : 1; // of 64 bits, or 32
+		f->value = 0;
+		if (recovery_action) f->value = is(g->fault, "reset") ? 1 : g->recovery;
+		if (uncorrected_errors) f->value = ecc_errors(&m, g);
 	}
 	return SUCCESS;
 }
@@ -273,118 +254,10 @@ API int nvmlDeviceGetMemoryInfo(handle h, unsigned long long total_free_used[3])
 	return SUCCESS;
 }
 
-static struct use uses[4096];
-
-API int nvmlDeviceGetUtilizationRates(handle h, unsigned gpu_memory[2]) {
-	DEVICE_CALL(h);
-	if (g->instances || is(g->fault, "no-utilization")) return NOT_SUPPORTED;
-	long busy = g->util;
-	for (int i = memory_uses(&m, g, uses, 4096) - 1; i >= 0; i--)
-		if (uses[i].kind == BUSY) busy += uses[i].mib;
-	gpu_memory[0] = busy > 100 ? 100 : busy;
-	gpu_memory[1] = gpu_memory[0] / 2;
-	return SUCCESS;
-}
-
-struct entry {
-	unsigned pid;
-	unsigned long long memory;
-	unsigned gpu_instance, compute_instance;
-	unsigned long long protected_memory;
-};
-
-// shown applies what the caller's PID namespace and the driver's age hide.
-static bool shown(struct use *u) {
-	if (u->fixed) return !is(m.pids, "container") && !is(m.pids, "container-no-memory");
-	if (is(m.dead_pids, "hidden") && getpgid(u->pid) < 0 && errno == ESRCH) return false;
-	if (is(m.pids, "host")) u->pid = u->pid % 1000000 + 3000000;
-	if (is(m.pids, "sandbox")) u->pid = 1;
-	if (is(m.pids, "container-no-memory")) u->mib = 0;
-	return true;
-}
-
-// samples_after fills bursts from the card's buffer, which runs dry while it is idle.
-static struct burst bursts[128];
-static unsigned samples_after(const struct gpu *g, unsigned long long seen) {
-	unsigned n = 0;
-	int total = memory_bursts(&m, g, bursts, 128);
-	for (struct burst *b = bursts; b < bursts + total; b++)
-		if (b->time > seen && b->percent) bursts[n++] = *b;
-	return n;
-}
-
-struct sample {
-	unsigned long long time, value;
-};
-
-API int nvmlDeviceGetSamples(handle h, int type, unsigned long long seen, int *value_type, unsigned *count, struct sample *out) {
-	DEVICE_CALL(h);
-	enum { GPU_UTILIZATION = 1, UNSIGNED_INT = 1 };
-	if (g->instances || is(g->fault, "no-samples") || type != GPU_UTILIZATION) return NOT_SUPPORTED;
-	unsigned n = samples_after(g, seen);
-	if (!n) return NOT_FOUND;
-	*value_type = UNSIGNED_INT;
-	if (!out) return *count = sizeof bursts / sizeof *bursts, SUCCESS;
-	if (n < *count) *count = n;
-	for (unsigned i = 0; i < *count; i++) out[i] = (struct sample){bursts[i].time, bursts[i].percent};
-	return SUCCESS;
-}
-
-struct process_sample {
-	unsigned pid;
-	unsigned long long time;
-	unsigned sm, memory, encoder, decoder;
-};
-
-API int nvmlDeviceGetProcessUtilization(handle h, struct process_sample *out, unsigned *count, unsigned long long seen) {
-	DEVICE_CALL(h);
-	if (g->instances || is(g->fault, "no-samples")) return NOT_SUPPORTED;
-	unsigned n = samples_after(g, seen);
-	if (!n) return NOT_FOUND;
-	if (!out) return *count = sizeof bursts / sizeof *bursts, INSUFFICIENT_SIZE;
-	if (n < *count) *count = n;
-	for (unsigned i = 0; i < *count; i++) {
-		struct use u = {.pid = bursts[i].pid};
-		shown(&u);
-		out[i] = (struct process_sample){.pid = u.pid, .time = bursts[i].time, .sm = bursts[i].percent};
-	}
-	return SUCCESS;
-}
-
-static int list(handle h, enum kind kind, unsigned *count, char *out, size_t entry_size) {
-	DEVICE_CALL(h);
-	if (g->instances && !mig) return NO_PERMISSION;
-	if (is(g->fault, "no-list")) return NOT_SUPPORTED;
-	if (is(g->fault, "bad-count")) return *count = 0, INSUFFICIENT_SIZE;
-	static struct entry found[MAX_LISTED];
-	struct instance ids = mig ? g->instance[mig - 1] : (struct instance){.gpu_instance = -1, .compute_instance = -1};
-	unsigned n = 0;
-	int total = is(g->fault, "empty-list") ? 0 : memory_uses(&m, g, uses, 4096);
-	for (struct use *u = uses; u < uses + total && n < MAX_LISTED; u++) {
-		if (u->kind == BUSY || !(u->kind & kind) || u->instance != mig || !shown(u)) continue;
-		unsigned at = 0;
-		while (at < n && found[at].pid != u->pid) at++;
-		if (at == n) found[n++] = (struct entry){.pid = u->pid, .gpu_instance = ids.gpu_instance, .compute_instance = ids.compute_instance};
-		found[at].memory = is(g->memory, "no-process-figures") ? UINT64_MAX : found[at].memory + (u->mib << 20);
-	}
-	unsigned room = *count;
-	*count = n;
-	if (n > room) return INSUFFICIENT_SIZE;
-	for (unsigned i = 0; i < n; i++) memcpy(out + i * entry_size, &found[i], entry_size);
-	return SUCCESS;
-}
-
-#define LISTS(version, size)                                                                                      \
-	API int nvmlDeviceGetComputeRunningProcesses##version(handle h, unsigned *n, char *out) { return list(h, COMPUTE, n, out, size); }   \
-	API int nvmlDeviceGetGraphicsRunningProcesses##version(handle h, unsigned *n, char *out) { return list(h, GRAPHICS, n, out, size); } \
-	API int nvmlDeviceGetMPSComputeRunningProcesses##version(handle h, unsigned *n, char *out) { return list(h, MPS, n, out, size); }
-
-LISTS(, 16)
-
 API int nvmlDeviceGetTopologyCommonAncestor(handle h, handle other, int *level) {
 	DEVICE_CALL(h);
 	if ((status = check(other))) return status;
-	count_call('t');
+	tell("calls", "t");
 	const struct gpu *peer = &m.gpu[other / 8 - 1];
 	*level = g->numa != peer->numa ? 50 : g->pcie_switch && g->pcie_switch == peer->pcie_switch ? 10 : 30;
 	return SUCCESS;
@@ -393,29 +266,18 @@ API int nvmlDeviceGetTopologyCommonAncestor(handle h, handle other, int *level) 
 API int nvmlDeviceGetP2PStatus(handle h, handle other, int capability, int *answer) {
 	DEVICE_CALL(h);
 	if ((status = check(other))) return status;
-	count_call('t');
+	tell("calls", "t");
 	*answer = capability == 2 && g->island && g->island == m.gpu[other / 8 - 1].island ? 0 : 5;
 	return SUCCESS;
 }
 
 // Monitors ask for these; no simulated card has the sensors.
-#define UNSUPPORTED(name) API int nvmlDeviceGet##name(void) { return NOT_SUPPORTED; }
 UNSUPPORTED(Temperature)
 UNSUPPORTED(FanSpeed)
 UNSUPPORTED(PowerUsage)
 UNSUPPORTED(EnforcedPowerLimit)
-UNSUPPORTED(EncoderUtilization)
-UNSUPPORTED(DecoderUtilization)
 
 #ifndef OLD
-LISTS(_v2, 24)
-
-#ifdef WIDE_ENTRIES
-LISTS(_v3, 32)
-#else
-LISTS(_v3, 24)
-UNSUPPORTED(RunningProcessDetailList)
-#endif
 UNSUPPORTED(ConfComputeMemSizeInfo)
 
 API int nvmlDeviceGetMemoryInfo_v2(handle h, struct memory_v2 *out) {

@@ -11,6 +11,8 @@ enum { MAX_GPUS = 64, MAX_MIG = 7, MAX_LISTED = 950, MAX_FIXED = 64, WORD = 96 }
 // COMPUTE, GRAPHICS and MPS are bits: one process can be in several lists.
 enum kind { COMPUTE = 1, GRAPHICS = 2, MPS = 4, BUSY = 7 };
 
+enum engine { ENCODER, DECODER, JPEG, OPTICAL_FLOW, ENGINES };
+
 // A use is one allocation, or with kind BUSY a share of the GPU's time.
 struct use {
 	unsigned pid;
@@ -36,7 +38,8 @@ struct instance {
 
 struct gpu {
 	char name[WORD], uuid[WORD], fault[WORD], mode[WORD], memory[WORD], full_while[WORD];
-	long total, reserved, used, util, minor, bus, island, pcie_switch, numa, speed, recovery;
+	long total, reserved, used, util, minor, bus, island, pcie_switch, numa, speed, recovery, ecc;
+	long engine[ENGINES]; // percent
 	int instances, fixed_uses;
 	struct instance instance[MAX_MIG];
 	struct use fixed[MAX_FIXED];
@@ -61,5 +64,7 @@ int memory_take(const struct machine *m, const struct gpu *g, struct use u);
 int memory_uses(const struct machine *m, const struct gpu *g, struct use *out, int room);
 int memory_bursts(const struct machine *m, const struct gpu *g, struct burst *out, int room);
 long memory_used(const struct machine *m, const struct gpu *g, int instance);
+long ecc_errors(const struct machine *m, const struct gpu *g);
+void ecc_strike(const struct machine *m, const struct gpu *g);
 
 #endif

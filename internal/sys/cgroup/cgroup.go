@@ -1,4 +1,4 @@
-// Package cgroup reads the memory cgroup that the caller, and so its job, is in.
+// Package cgroup reads cgroups: their members, and the memory one that the caller, and so its job, is in.
 package cgroup
 
 import (
@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/gpurun/gpurun/internal/sys/procfs"
 )
 
 const root = "/sys/fs/cgroup"
@@ -44,14 +46,12 @@ func (c OOMCounter) Since() int {
 //	4:memory:/user.slice
 //	0::/user.slice/session-7.scope
 func locate(membership string) (mount, group, file string) {
-	for line := range strings.Lines(membership) {
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
+	for controllers, path := range procfs.Memberships(membership) {
 		switch {
-		case len(fields) < 3:
-		case slices.Contains(strings.Split(fields[1], ","), "memory"):
-			return root + "/memory", fields[2], "memory.oom_control"
-		case fields[1] == "":
-			group = fields[2]
+		case slices.Contains(strings.Split(controllers, ","), "memory"):
+			return root + "/memory", path, "memory.oom_control"
+		case controllers == "":
+			group = path
 		}
 	}
 	return root, group, "memory.events"

@@ -33,13 +33,20 @@ static void start_driver(int socket) {
 // This is only a guess. A wrong one costs a little time.
 static bool needs_driver(int argc, char **argv) {
 	static const char *const without[] = {
-		"-h", "--help", "--version", "await", "cancel", "completion", "history", "logs", "promote", "requeue", "slurm",
+		"-h", "--help", "--help-all", "--version", "help",
+		"await", "cancel", "completion", "history", "jobs", "logs", "promote", "requeue", "slurm", "update",
 	};
 	for (size_t i = 0; i < sizeof without / sizeof *without; i++)
 		if (strcmp(argv[1], without[i]) == 0) return false;
+	for (int i = 2; i < argc && strcmp(argv[1], "status") == 0; i++)
+		if (strncmp(argv[i], "--hosts", strlen("--hosts")) == 0) return false;
 	// Of the two processes of a detached launch, the second reads the driver.
-	for (int i = 1; i < argc; i++)
+	// Neither a sweep's first process nor its feeder does.
+	for (int i = 1; i < argc; i++) {
 		if (strcmp(argv[i], "--detach") == 0) return getenv("GPURUN_DETACHED") != NULL;
+		if (strcmp(argv[i], "--slurm") == 0) return false;
+		if (strncmp(argv[i], "--each", strlen("--each")) == 0) return false;
+	}
 	return true;
 }
 
@@ -48,7 +55,7 @@ void gpurun_head_start(int argc, char **argv) {
 	// glibc would reserve 64 MiB of address space for each thread, which takes time
 	// and breaks `ulimit -v`. The job does not inherit this.
 	mallopt(M_ARENA_MAX, 1);
-	if (argc < 2 || strcmp(argv[0], "job-keeper") == 0 || strcmp(argv[0], "job-notifier") == 0) return;
+	if (argc < 2 || strncmp(argv[0], "job-", strlen("job-")) == 0) return;
 	if (strcmp(argv[0], "nvml-probe") == 0) start_driver(atoi(argv[1]));
 	else if (needs_driver(argc, argv)) gpurun_start_early_probe();
 }

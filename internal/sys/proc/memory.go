@@ -23,7 +23,7 @@ var (
 
 // readMemory parses a file of pid, or gives the zero value. parse must not keep
 // its argument.
-func readMemory[T any](pid int, name string, parse func([]byte) T) T {
+func readMemory[T any](pid int, name string, patience time.Duration, parse func([]byte) T) T {
 	var unknown T
 	if _, isStuck := stuck.Load(pid); isStuck {
 		return unknown
@@ -38,7 +38,7 @@ func readMemory[T any](pid int, name string, parse func([]byte) T) T {
 	select {
 	case result := <-done:
 		return result
-	case <-time.After(memoryTimeout):
+	case <-time.After(patience):
 	}
 	// The read cannot be cancelled. Until it returns, another would only cost
 	// one more thread and one more wait.
@@ -52,7 +52,7 @@ func readMemory[T any](pid int, name string, parse func([]byte) T) T {
 
 // Cmdline reads the arguments in /proc/PID/cmdline, or gives nil.
 func Cmdline(pid int) []string {
-	return readMemory(pid, "cmdline", func(content []byte) []string {
+	return readMemory(pid, "cmdline", memoryTimeout, func(content []byte) []string {
 		content = bytes.TrimRight(content, "\x00")
 		if len(content) == 0 {
 			return nil
@@ -61,16 +61,31 @@ func Cmdline(pid int) []string {
 	})
 }
 
+// MappedFiles lists the files in dir that /proc/PID/maps shows, or gives nil:
+//
+//	7f3a10000000-7f3a50000000 rw-s 00000000 00:1a 42    /dev/shm/psm_1c7e
+func MappedFiles(pid int, dir string, patience time.Duration) []string {
+	return readMemory(pid, "maps", patience, func(content []byte) (paths []string) {
+		for line := range bytes.Lines(content) {
+			path := bytes.TrimSuffix(line[max(0, bytes.IndexByte(line, '/')):], []byte("\n"))
+			if bytes.HasPrefix(path, []byte(dir)) {
+				paths = append(paths, string(path))
+			}
+		}
+		return paths
+	})
+}
+
 // Environ is the environment that a process started with, unless it has
 // written over it.
 type Environ []byte
 
 // ReadEnviron reads /proc/PID/environ.
-func ReadEnviron(pid int) Environ { return readMemory(pid, "environ", bytes.Clone) }
+func ReadEnviron(pid int) Environ { return readMemory(pid, "environ", memoryTimeout, bytes.Clone) }
 
 // Getenv is ReadEnviron for one variable.
 func Getenv(pid int, name string) string {
-	return readMemory(pid, "environ", func(content []byte) string { return Environ(content).Get(name) })
+	return readMemory(pid, "environ", memoryTimeout, func(content []byte) string { return Environ(content).Get(name) })
 }
 
 // Get returns the value of the variable name.

@@ -11,7 +11,7 @@ func TestAStuckProcessIsWaitedForOnlyOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		unstuck := make(chan struct{})
 		answers := func() bool {
-			return readMemory(pid, "cmdline", func([]byte) bool {
+			return readMemory(pid, "cmdline", memoryTimeout, func([]byte) bool {
 				<-unstuck
 				return true
 			})

@@ -45,6 +45,9 @@ func Descendants(roots []Stat, skip func(Stat) bool) []Stat {
 	return all[len(roots):]
 }
 
+// Children lists the live children of parent.
+func Children(parent Stat) []Stat { return slices.DeleteFunc(childFinder()(parent), Stat.Dead) }
+
 // isParentOf also compares ages, since either PID may have been reused.
 func isParentOf(parent, child Stat) bool {
 	return child.Parent == parent.PID && child.Start >= parent.Start

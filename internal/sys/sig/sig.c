@@ -95,3 +95,17 @@ void gpurun_take_default_action(int sig) {
 	pthread_sigmask(SIG_SETMASK, &mask, NULL);
 	sigaction(sig, &ours, NULL);
 }
+
+// Our own stop is pending before the others get theirs, so a SIGCONT cancels or ends it.
+// The raise keeps this thread from running on while another takes the group's signal.
+void gpurun_stop_group(int sig) {
+	struct sigaction ours, fallback = {.sa_handler = SIG_DFL};
+	sigset_t mask;
+	change_mask(SIG_BLOCK, BIT(sig), &mask);
+	sigaction(sig, &fallback, &ours);
+	raise(sig);
+	kill(0, sig);
+	change_mask(SIG_UNBLOCK, BIT(sig), NULL);
+	pthread_sigmask(SIG_SETMASK, &mask, NULL);
+	sigaction(sig, &ours, NULL);
+}

@@ -117,6 +117,10 @@ func Others(s unix.Signal) { C.gpurun_signal_others(C.int(s)) }
 // once in an orphaned group.
 func Stop(s unix.Signal) { C.gpurun_take_default_action(C.int(s)) }
 
+// StopGroup is Stop for the caller's whole process group. As a second step, the caller's
+// own stop could come after the SIGCONT with which a shell answers the others'.
+func StopGroup(s unix.Signal) { C.gpurun_stop_group(C.int(s)) }
+
 // Die ends the process by s, without a core dump. It returns in PID 1, which
 // cannot signal itself.
 func Die(s unix.Signal) {

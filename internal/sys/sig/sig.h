@@ -15,3 +15,4 @@ void gpurun_unblock(uint64_t set);
 int gpurun_block_ttou(void);
 void gpurun_signal_others(int sig);
 void gpurun_take_default_action(int sig);
+void gpurun_stop_group(int sig);

@@ -3,6 +3,8 @@ package slurmjob
 import (
 	"slices"
 	"strings"
+
+	"github.com/gpurun/gpurun/internal/sys/procfs"
 )
 
 // Extern is the step that holds adopted logins, and under RunInJob the hooks.
@@ -29,19 +31,15 @@ type Cgroup struct {
 //	0::/system.slice/slurmstepd.scope/s5K1KKYAYG5D00/step_0/user/task_0
 func ParseCgroup(text string) Cgroup {
 	var found Cgroup
-	for line := range strings.Lines(text) {
-		fields := strings.SplitN(strings.TrimSpace(line), ":", 3)
-		if len(fields) < 3 {
-			continue
-		}
-		c := parsePath(strings.Split(fields[2], "/"))
+	for controllers, path := range procfs.Memberships(text) {
+		c := parsePath(strings.Split(path, "/"))
 		if c.Job == "" {
 			continue
 		}
 		if found.Job == "" {
 			found = c
 		}
-		if slices.Contains(strings.Split(fields[1], ","), "devices") {
+		if slices.Contains(strings.Split(controllers, ","), "devices") {
 			found.devices = true
 		}
 	}

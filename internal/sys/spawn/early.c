@@ -68,11 +68,12 @@ void gpurun_await_early_thread(void) {
 // In package headstart, which only gpurun's own main links.
 __attribute__((weak)) void gpurun_head_start(int argc, char **argv);
 
-// This is the program's only constructor.
+// This is the program's only constructor, but for the one that a relay never leaves.
 __attribute__((constructor)) static void before_runtime(int argc, char **argv) {
 	gpurun_arguments = argv;
 	record_inherited();
-	int detached = argc == 2 && (strcmp(argv[0], "nvml-probe") == 0 || strcmp(argv[0], "job-notifier") == 0);
-	if (detached) close_inherited(atoi(argv[1]));
+	static const char *const detached[] = {"nvml-probe", "job-notifier", "job-container"};
+	for (size_t i = 0; argc == 2 && i < sizeof detached / sizeof *detached; i++)
+		if (strcmp(argv[0], detached[i]) == 0) close_inherited(atoi(argv[1]));
 	if (gpurun_head_start) gpurun_head_start(argc, argv);
 }

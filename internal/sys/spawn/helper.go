@@ -26,9 +26,11 @@ type Role string
 
 // The helpers.
 const (
-	Keeper   Role = "job-keeper"   // inherits every descriptor, and leads a new group
-	Probe    Role = "nvml-probe"   // keeps only its socket, and leads a new session
-	Notifier Role = "job-notifier" // likewise
+	Keeper   Role = "job-keeper"    // inherits every descriptor, and leads a new group
+	Probe    Role = "nvml-probe"    // keeps only its socket, and leads a new session
+	Notifier Role = "job-notifier"  // likewise
+	Minder   Role = "job-container" // likewise
+	Relay    Role = "job-relay"     // leads a new session, and is package relay's C alone
 )
 
 func init() {
@@ -107,9 +109,14 @@ func (r Role) Start() (*Helper, error) {
 
 // DropEarlyProbe ends a probe that was started before main and not needed.
 func DropEarlyProbe() {
-	if early != nil {
-		early.Signal(unix.SIGKILL)
-		early.Wait(time.Second)
+	children.Lock()
+	h := early
+	early = nil
+	children.Unlock()
+	if h != nil {
+		h.Signal(unix.SIGKILL)
+		h.Wait(time.Second)
+		_ = unix.Close(h.Socket)
 	}
 }
 

@@ -1,11 +1,16 @@
 // Package threads lets a process that sleeps for long do with few threads. Each counts
 // against the user's process limit, and the Go runtime never ends an idle one.
+//
+// A program that imports it and cannot get a thread says why, and exits 125. That is
+// gpurun's choice to make, so no public package may import it.
 package threads
 
+// #cgo LDFLAGS: -Wl,--wrap=pthread_create
 // int gpurun_try_threads(int n);
 import "C"
 
 import (
+	"fmt"
 	"os"
 	"runtime"
 
@@ -42,7 +47,17 @@ func endOne() {
 // that out by dying.
 func CheckRoom(n int) error {
 	if errno := C.gpurun_try_threads(C.int(n)); errno != 0 {
-		return unix.Errno(errno)
+		return fmt.Errorf("your processes and threads have nearly used up 'ulimit -u': %w", unix.Errno(errno))
 	}
 	return nil
+}
+
+// CheckLimit fails if the user may never have n threads, whatever else ends.
+func CheckLimit(n uint64) error {
+	var limit unix.Rlimit
+	err := unix.Getrlimit(unix.RLIMIT_NPROC, &limit)
+	if err != nil || limit.Cur >= n || os.Getuid() == 0 {
+		return nil //nolint:nilerr // no limit is known
+	}
+	return fmt.Errorf("'ulimit -u' is %d, and gpurun needs %d processes and threads", limit.Cur, n)
 }

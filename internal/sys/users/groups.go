@@ -2,86 +2,86 @@ package users
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/user"
 	"slices"
 	"strconv"
-	"sync/atomic"
-	"time"
 )
 
-// listHung means that a question about a list of names has timed out, so that no
-// other is asked.
-var listHung atomic.Bool
-
-// Unknown returns the names of which the system says that they are no user's.
-func Unknown(names []string) []string {
-	return those(names, func(name string) bool {
-		_, err := user.Lookup(name)
-		return errors.Is(err, user.UnknownUserError(name)) && !isNumber(name)
-	})
-}
+var (
+	unknownGroups = newMemory[[]string](&system)
+	memberships   = newMemory[[]string](&system)
+)
 
 // UnknownGroups returns the names of which the system says that they are no group's.
 func UnknownGroups(names []string) []string {
-	return those(names, func(name string) bool {
+	return unknown(unknownGroups, names, func(name string) bool {
 		_, err := user.LookupGroup(name)
-		return errors.Is(err, user.UnknownGroupError(name)) && !isNumber(name)
+		return errors.Is(err, user.UnknownGroupError(name))
 	})
 }
 
-// GroupsAmong returns those of the groups, given by name or number, that a user is in.
-func GroupsAmong(uid int, groups []string) []string {
-	var ids []string
-	return those(groups, func(name string) bool {
-		if ids == nil {
-			ids = groupIDs(uid)
-		}
-		group, err := user.LookupGroup(name)
-		if err != nil {
-			return slices.Contains(ids, name)
-		}
-		return slices.Contains(ids, group.Gid)
-	})
-}
-
-// groupIDs adds the caller's present groups to those on record, since a container
-// has no record of its user.
-func groupIDs(uid int) []string {
-	ids := []string{}
-	if u, err := user.LookupId(strconv.Itoa(uid)); err == nil {
-		recorded, _ := u.GroupIds()
-		ids = append(ids, recorded...)
+// GroupsAmong returns those of the groups, given by name or number, that a user is
+// in. With an error, it returns those that are known without the service.
+func GroupsAmong(uid int, groups []string) ([]string, error) {
+	if len(groups) == 0 {
+		return nil, nil
 	}
+	present := presentGroups(uid)
+	byNumber := slices.DeleteFunc(slices.Clone(groups), func(name string) bool { return !slices.Contains(present, name) })
+	u, err := account(uid)
+	if err != nil {
+		return byNumber, err
+	}
+	in, err := memberships.ask(fmt.Sprintf("%d %q", uid, groups), func() ([]string, error) { return lookUpGroups(u, present, groups) })
+	if err != nil {
+		return byNumber, err
+	}
+	return in, nil
+}
+
+func lookUpGroups(u user.User, present, groups []string) (in []string, err error) {
+	var recorded []string
+	if u.Username != "" {
+		recorded, err = u.GroupIds()
+	}
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range groups {
+		id, err := groupID(name)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(recorded, id) || slices.Contains(present, id) {
+			in = append(in, name)
+		}
+	}
+	return in, nil
+}
+
+// groupID takes a name that is no group's for a number.
+func groupID(name string) (string, error) {
+	group, err := user.LookupGroup(name)
+	if errors.Is(err, user.UnknownGroupError(name)) {
+		return name, nil
+	}
+	if err != nil {
+		return "", err
+	}
+	return group.Gid, nil
+}
+
+// presentGroups returns the caller's groups by the kernel, since a container has no
+// record of its user.
+func presentGroups(uid int) (ids []string) {
 	if uid != os.Geteuid() {
-		return ids
+		return nil
 	}
 	present, _ := os.Getgroups()
 	for _, gid := range append(present, os.Getegid()) {
 		ids = append(ids, strconv.Itoa(gid))
 	}
 	return ids
-}
-
-// those returns the names that match, or none if the directory service is too slow.
-func those(names []string, match func(string) bool) []string {
-	if len(names) == 0 || listHung.Load() {
-		return nil
-	}
-	answer := make(chan []string, 1)
-	go func() {
-		answer <- slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !match(name) })
-	}()
-	select {
-	case matching := <-answer:
-		return matching
-	case <-time.After(lookupTimeout):
-		listHung.Store(true)
-		return nil
-	}
-}
-
-func isNumber(name string) bool {
-	_, err := strconv.ParseUint(name, 10, 32)
-	return err == nil
 }

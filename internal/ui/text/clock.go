@@ -5,7 +5,18 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
+
+// ByTime returns "15:04", with the date unless that is today's. It rounds up to the minute,
+// so that "by" stays true.
+func ByTime(t, now time.Time) string {
+	t = t.Add(time.Minute - 1).Truncate(time.Minute).Local()
+	if t.Format(time.DateOnly) == now.Local().Format(time.DateOnly) {
+		return t.Format("15:04")
+	}
+	return t.Format("Jan 02 15:04")
+}
 
 // fromClock rewrites Slurm's "1:30:00" and "2-12:00:00" as "1h30m0s" and
 // "2d12h0m0s". After the days, Slurm lets the seconds and the minutes be left out.

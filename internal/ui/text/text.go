@@ -4,6 +4,7 @@ package text
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -89,3 +90,6 @@ func Tally(names []string) string {
 	}
 	return List(order, 5)
 }
+
+// Among reports whether a word is one of a list, such as "sh bash zsh".
+func Among(word, list string) bool { return slices.Contains(strings.Fields(list), word) }

@@ -5,7 +5,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
@@ -31,38 +30,17 @@ func (t Table) WriteCSV(w io.Writer) error {
 func (r Row) keyCells() []string {
 	switch {
 	case r.User != nil:
-		return []string{textCell(r.Name), strconv.Itoa(r.UID)}
+		return []string{text.Cell(r.Name), strconv.Itoa(r.UID)}
 	case r.GPU != nil:
-		return []string{textCell(r.Label), textCell(r.UUID), textCell(r.Host)}
+		return []string{text.Cell(r.Label), text.Cell(r.UUID), text.Cell(r.Host)}
 	}
 	return []string{r.Day}
 }
 
 func (f Figures) figureCells() []string {
 	return []string{
-		strconv.Itoa(f.Jobs), numberCell(&f.GPUSeconds), numberCell(f.GiBSeconds), numberCell(&f.WaitedSeconds),
-		numberCell(&f.Reserved), numberCell(f.Unused), numberCell(f.Utilization),
-		strconv.Itoa(f.Unmeasured), numberCell(&f.BorrowedSeconds), strconv.Itoa(f.Restarts),
+		strconv.Itoa(f.Jobs), text.Number(&f.GPUSeconds), text.Number(f.GiBSeconds), text.Number(&f.WaitedSeconds),
+		text.Number(&f.Reserved), text.Number(f.Unused), text.Number(f.Utilization),
+		strconv.Itoa(f.Unmeasured), text.Number(&f.BorrowedSeconds), strconv.Itoa(f.Restarts),
 	}
-}
-
-func numberCell(x *float64) string {
-	if x == nil {
-		return ""
-	}
-	return strconv.FormatFloat(*x, 'f', -1, 64)
-}
-
-// textCell puts an apostrophe before what a spreadsheet would take for a formula, or
-// for a time, as it would the MIG label 0:1. Where the list separator is a semicolon,
-// what follows one begins a cell too.
-func textCell(s string) string {
-	s = strings.ReplaceAll(text.Safe(s), ";", `\x3b`)
-	trimmed := strings.TrimSpace(s)
-	isFormula := strings.IndexAny(trimmed, "=+-@") == 0
-	isTime := strings.Contains(s, ":") && strings.Trim(s, "0123456789:") == ""
-	if isFormula || isTime {
-		return "'" + s
-	}
-	return s
 }

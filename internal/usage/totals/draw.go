@@ -8,84 +8,64 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 )
 
-const (
-	maxHeading     = 20
-	minBar, maxBar = 8, 40
-	momentLayout   = "2006-01-02 15:04"
-)
-
-// A Screen is where totals are drawn.
-type Screen struct {
-	Width  int
-	Colour bool
-}
-
-// A style is an ANSI rendition.
-type style string
+// caveat goes with every view, since a card that shows as free may have been full.
+const caveat = "Programs started without gpurun are not counted."
 
 const (
-	faint  style = "2"
-	yellow style = "33"
-	blue   style = "34"
+	maxHeading   = 20
+	maxBar       = 40
+	momentLayout = "2006-01-02 15:04"
 )
 
-func (s Screen) paint(st style, t string) string {
-	if !s.Colour || t == "" {
-		return t
-	}
-	return "\x1b[" + string(st) + "m" + t + "\x1b[0m"
+// A namedRow is a user, a GPU or a day, as the table calls it.
+type namedRow struct {
+	name string
+	Figures
 }
-
-// A column is a title and what it shows of a row.
-type column struct {
-	title string
-	cell  func(Figures) string
-}
-
-var (
-	beforeBar = []column{
-		{"JOBS", func(f Figures) string { return strconv.Itoa(f.Jobs) }},
-		{"GPU-h", func(f Figures) string { return hours(&f.GPUSeconds) }},
-	}
-	afterBar = []column{
-		{"GiB-h", func(f Figures) string { return hours(f.GiBSeconds) }},
-		{"UNUSED", func(f Figures) string { return hours(f.Unused) }},
-		{"BUSY", func(f Figures) string { return percent(f.Utilization) }},
-		{"WAITED", func(f Figures) string { return lasting(f.WaitedSeconds) }},
-	}
-	restartsColumn = column{"RESTARTS", func(f Figures) string { return strconv.Itoa(f.Restarts) }}
-)
 
 // Draw returns the table as lines of text, with a bar for each row's GPU time.
-func (t Table) Draw(screen Screen) string {
-	anyBorrowed := slices.ContainsFunc(t.Rows, func(r Row) bool { return r.BorrowedSeconds > 0 })
-	legend := "UNUSED is GiB-hours reserved and not used."
-	after := afterBar
-	if anyBorrowed {
-		legend += " + is borrowed time."
-		after = append(slices.Clone(after), restartsColumn)
+func (t Table) Draw(screen ui.Screen) string {
+	var rows []namedRow
+	for i, name := range t.headings() {
+		rows = append(rows, namedRow{name, t.Rows[i].Figures})
 	}
-	headings := padded(append([]string{strings.ToUpper(string(t.By))}, t.headings()...))
-	left, right := t.cells(beforeBar), t.cells(after)
-	taken := text.Width(headings[0]) + len(left[0]) + len("  ") + len(right[0])
-	barWidth := min(max(screen.Width-taken, minBar), maxBar)
+	columns := t.columns()
+	legend := "UNUSED is GiB-hours reserved and not used."
+	if slices.ContainsFunc(t.Rows, func(r Row) bool { return r.BorrowedSeconds > 0 }) {
+		legend += " + is borrowed time."
+		columns = append(columns, figure("RESTARTS", func(r namedRow) string { return strconv.Itoa(r.Restarts) }))
+	}
+	picture := ui.Table[namedRow]{Columns: columns, Gap: 2}.Draw(screen, rows) + "\n"
+	picture += screen.Line(ui.Faint, describePeriod(t.From, t.To)+".") + screen.Line(ui.Faint, legend) + screen.Line(ui.Faint, caveat)
+	if slices.ContainsFunc(t.Rows, func(r Row) bool { return r.Unmeasured > 0 }) {
+		picture += screen.Line(ui.Faint, "Some jobs have no known peak, so GiB-h and UNUSED may be too low.")
+	}
+	return picture
+}
+
+func (t Table) columns() []ui.Column[namedRow] {
 	longest := 0.0
 	for _, row := range t.Rows {
 		longest = max(longest, row.GPUSeconds)
 	}
+	return []ui.Column[namedRow]{
+		{Heading: strings.ToUpper(string(t.By)), Cell: func(r namedRow) string { return r.name }, Most: maxHeading},
+		figure("JOBS", func(r namedRow) string { return strconv.Itoa(r.Jobs) }),
+		figure("GPU-h", func(r namedRow) string { return hours(&r.GPUSeconds) }),
+		{Fill: func(r namedRow, width int) []ui.Span { return bar(r.Figures, longest, width) }, Most: maxBar},
+		figure("GiB-h", func(r namedRow) string { return hours(r.GiBSeconds) }),
+		figure("UNUSED", func(r namedRow) string { return hours(r.Unused) }),
+		figure("BUSY", func(r namedRow) string { return percent(r.Utilization) }),
+		figure("WAITED", func(r namedRow) string { return lasting(r.WaitedSeconds) }),
+	}
+}
 
-	lines := []string{screen.paint(faint, headings[0]+left[0]+strings.Repeat(" ", 2+barWidth)+right[0])}
-	for i, row := range t.Rows {
-		lines = append(lines, headings[i+1]+left[i+1]+"  "+screen.bar(row.Figures, longest, barWidth)+right[i+1])
-	}
-	lines = append(lines, "", screen.paint(faint, describePeriod(t.From, t.To)+"."), screen.paint(faint, legend))
-	if slices.ContainsFunc(t.Rows, func(r Row) bool { return r.Unmeasured > 0 }) {
-		lines = append(lines, screen.paint(faint, "Some jobs have no known peak, so GiB-h and UNUSED may be too low."))
-	}
-	return strings.Join(lines, "\n") + "\n"
+func figure(heading string, cell func(namedRow) string) ui.Column[namedRow] {
+	return ui.Column[namedRow]{Heading: heading, Cell: cell, Right: true}
 }
 
 func describePeriod(from, to time.Time) string {
@@ -107,43 +87,14 @@ func (t Table) headings() (names []string) {
 	return append(names, headings(gpus)...)
 }
 
-// padded makes untrusted names safe, and of one width.
-func padded(names []string) []string {
-	width := 0
-	for _, name := range names {
-		width = max(width, text.Width(text.Cut(name, maxHeading)))
-	}
-	cells := make([]string, len(names))
-	for i, name := range names {
-		cells[i] = text.Pad(name, width)
-	}
-	return cells
-}
-
-// cells returns some columns as text: the titles, and then each row.
-func (t Table) cells(columns []column) []string {
-	lines := make([]string, 1+len(t.Rows))
-	for _, c := range columns {
-		cells, width := []string{c.title}, len(c.title)
-		for _, row := range t.Rows {
-			cell := c.cell(row.Figures)
-			cells, width = append(cells, cell), max(width, len(cell))
-		}
-		for i, cell := range cells {
-			lines[i] += fmt.Sprintf("  %*s", width, cell)
-		}
-	}
-	return lines
-}
-
 // bar shows any use at all with at least one cell.
-func (s Screen) bar(f Figures, longest float64, width int) string {
+func bar(f Figures, longest float64, width int) []ui.Span {
 	all, borrowed := 0, 0
 	if f.GPUSeconds > 0 {
 		all = max(1, int(math.Round(f.GPUSeconds/longest*float64(width))))
 		borrowed = int(math.Round(f.BorrowedSeconds / f.GPUSeconds * float64(all)))
 	}
-	return s.paint(blue, strings.Repeat("#", all-borrowed)) + s.paint(yellow, strings.Repeat("+", borrowed)) + strings.Repeat(" ", width-all)
+	return []ui.Span{{Text: strings.Repeat("#", all-borrowed), Style: ui.Blue}, {Text: strings.Repeat("+", borrowed), Style: ui.Yellow}}
 }
 
 func hours(seconds *float64) string {

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/gpurun/gpurun/internal/sys/users"
+	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/internal/usage"
 )
@@ -21,7 +22,7 @@ const (
 	tickEvery = 15
 )
 
-var palette = []style{"34", "32", "33", "35", "36", "31"}
+var palette = []ui.Style{"34", "32", "33", "35", "36", "31"}
 
 // A Timeline is who held each GPU over a period.
 type Timeline struct {
@@ -57,26 +58,31 @@ func (t *Timeline) IsEmpty() bool { return len(t.held) == 0 }
 type mark struct {
 	uid          int
 	name, letter string
-	style        style
+	style        ui.Style
 }
 
 // Draw returns a line for each GPU, an axis and a legend.
-func (t *Timeline) Draw(screen Screen, here Machine) string {
+func (t *Timeline) Draw(screen ui.Screen, here Machine) string {
 	gpus := t.names.sorted(here)
-	labels := padded(append([]string{"GPU"}, headings(gpus)...))
-	width := screen.Width - text.Width(labels[0]) - len(" ")
+	labels := headings(gpus)
+	labelWidth := len("GPU")
+	for _, label := range labels {
+		labelWidth = max(labelWidth, text.Width(text.Cut(label, maxHeading)))
+	}
+	width := screen.Width - labelWidth - len(" ")
 	marks := t.marks()
 
-	lines := []string{screen.paint(faint, labels[0]+" "+t.axis(width))}
+	lines := []string{screen.Paint(ui.Faint, text.Pad("GPU", labelWidth)+" "+t.axis(width))}
 	for i, gpu := range gpus {
-		lines = append(lines, labels[i+1]+" "+t.row(screen, t.held[gpu.UUID], marks, width))
+		lines = append(lines, text.Pad(labels[i], labelWidth)+" "+t.row(screen, t.held[gpu.UUID], marks, width))
 	}
 	lines = append(lines, "")
 	lines = append(lines, legend(screen, marks)...)
 	step := text.Duration(t.period.To.Sub(t.period.From) / time.Duration(width))
 	lines = append(lines,
-		screen.paint(faint, describePeriod(t.period.From, t.period.To)+". A column is "+step+"."),
-		screen.paint(faint, "It shows who held the GPU longest, in lower case if for under half of it."))
+		screen.Paint(ui.Faint, describePeriod(t.period.From, t.period.To)+". A column is "+step+"."),
+		screen.Paint(ui.Faint, "It shows who held the GPU longest, in lower case if for under half of it."),
+		screen.Paint(ui.Faint, caveat))
 	return strings.Join(lines, "\n") + "\n"
 }
 
@@ -105,8 +111,8 @@ func (t *Timeline) axis(width int) string {
 	return axis
 }
 
-func (t *Timeline) row(screen Screen, held map[int]*union, marks []mark, width int) string {
-	cells := slices.Repeat([]string{screen.paint(faint, ".")}, width)
+func (t *Timeline) row(screen ui.Screen, held map[int]*union, marks []mark, width int) string {
+	cells := slices.Repeat([]string{screen.Paint(ui.Faint, ".")}, width)
 	longest := make([]int64, width)
 	for _, m := range marks {
 		if held[m.uid] == nil {
@@ -120,7 +126,7 @@ func (t *Timeline) row(screen Screen, held map[int]*union, marks []mark, width i
 			if column := t.column(i, width); 2*millis < column.to-column.from {
 				letter = strings.ToLower(letter)
 			}
-			longest[i], cells[i] = millis, screen.paint(m.style, letter)
+			longest[i], cells[i] = millis, screen.Paint(m.style, letter)
 		}
 	}
 	return strings.Join(cells, "")
@@ -174,7 +180,7 @@ func letterFor(name, free string) string {
 	return noLetter
 }
 
-func legend(screen Screen, marks []mark) (lines []string) {
+func legend(screen ui.Screen, marks []mark) (lines []string) {
 	const gap = "   "
 	line, used := "", 0
 	for _, m := range marks {
@@ -184,7 +190,7 @@ func legend(screen Screen, marks []mark) (lines []string) {
 			lines = append(lines, strings.TrimSuffix(line, gap))
 			line, used = "", 0
 		}
-		line += screen.paint(m.style, m.letter) + name + gap
+		line += screen.Paint(m.style, m.letter) + name + gap
 		used += width + len(gap)
 	}
 	return append(lines, strings.TrimSuffix(line, gap))

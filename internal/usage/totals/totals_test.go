@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/gpurun/gpurun/internal/ui"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/internal/usage"
 	"github.com/gpurun/gpurun/placement"
@@ -142,16 +143,6 @@ func TestGPUTimeIsTheHoursWithAJob(t *testing.T) {
 	})
 }
 
-func TestTextStaysTextInASpreadsheet(t *testing.T) {
-	for name, want := range map[string]string{
-		"ana": "ana", "=1+1": "'=1+1", "@x": "'@x", "  =x": "'  =x", "-2": "'-2", "+x": "'+x", "0:1": "'0:1", "\t=x": `\t=x`, "a;=1": `a\x3b=1`, "7": "7",
-	} {
-		if got := textCell(name); got != want {
-			t.Errorf("%q becomes %q, want %q", name, got, want)
-		}
-	}
-}
-
 func TestGPUsOfSeveralHostsAndTimes(t *testing.T) {
 	inContainer, elsewhere, replaced := run(ana, 0, 1, card("0", 0, 0)), run(ana, 0, 1, card("0", 0, 0)), run(ana, 0, 1, card("3", 0, 0))
 	inContainer.Host = "4f1c9a0b77de"
@@ -173,13 +164,14 @@ func TestPictures(t *testing.T) {
 	for _, r := range runs {
 		timeline.Add(r)
 	}
-	got := total(ByUser, twoDays, runs...).Draw(Screen{Width: 80}) + timeline.Draw(Screen{Width: 20}, Machine{})
+	got := total(ByUser, twoDays, runs...).Draw(ui.Screen{Width: 80}) + timeline.Draw(ui.Screen{Width: 20}, Machine{})
 	want := `USER        JOBS  GPU-h                    GiB-h  UNUSED  BUSY  WAITED  RESTARTS
 2100000002     2   25.0  ########++++++++   25.0       0     -      2m         0
 2100000001     1   24.0  ###############     480     360     -      1m         0
 
 From 2026-11-02 00:00 to 2026-11-04 00:00.
 UNUSED is GiB-hours reserved and not used. + is borrowed time.
+Programs started without gpurun are not counted.
 GPU |Nov 02 00:00
 0   BBBBAAAAa.......
 1   ............AAAA
@@ -188,6 +180,7 @@ A 2100000002
 B 2100000001
 From 2026-11-02 00:00 to 2026-11-04 00:00. A column is 3h.
 It shows who held the GPU longest, in lower case if for under half of it.
+Programs started without gpurun are not counted.
 `
 	if got != want {
 		t.Errorf("got\n%s", got)

@@ -1,0 +1,231 @@
+package supervisor
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/gpurun/gpurun/internal/sys/proc"
+)
+
+// This file is Command.WarmUp: the commands with which a script ends, as in
+// `python train.py &`, take the top process's place.
+
+// Looks slow down as the job ages, to this.
+const slowestLook = time.Second
+
+// watchers open a GPU only to show it, and never end.
+var watchers = []string{"nvidia-smi", "nvtop", "nvitop", "gpustat"}
+
+// background is first the looks at the script, and then its last commands.
+type background struct {
+	script    script
+	staggered staggered
+	since     time.Time // when the script began, and then when it ended
+	nextLook  time.Time
+	isProgram bool // the top process was last seen to be no shell, and no wrapper of one
+
+	awaited    bool             // the script has ended, and the job has not
+	commands   map[int]*started // by PID, until reaped
+	warmUpEnds time.Time
+	workEnded  bool // a command that had a GPU has ended
+}
+
+// A started is a command that the script left running.
+type started struct {
+	name  string
+	works bool // it, or a process below it, has had a GPU open
+	dying bool // it had a SIGTERM pending when it was found
+}
+
+func (b *background) isWarmingUp(now time.Time) bool { return now.Before(b.warmUpEnds) }
+
+func (b *background) lasts(now time.Time) bool {
+	for _, command := range b.commands {
+		if command.works || b.isWarmingUp(now) {
+			return true
+		}
+	}
+	return false
+}
+
+func (b *background) event(kind EventKind) *Event {
+	e := &Event{Kind: kind, Count: len(b.commands)}
+	for _, pid := range slices.Sorted(maps.Keys(b.commands))[:min(e.Count, maxListed)] {
+		e.Names = append(e.Names, b.commands[pid].name)
+	}
+	return e
+}
+
+func (b *background) scheduleLook(last time.Time) {
+	pause := min(max(pollInterval, last.Sub(b.since)/20), slowestLook)
+	b.nextLook = time.Now().Add(pause)
+	if b.isWarmingUp(last) {
+		b.nextLook = earliest(b.nextLook, b.warmUpEnds)
+	}
+}
+
+// followBackground does what is due, until the job starts to end.
+func (t *tree) followBackground(now time.Time) {
+	b := &t.background
+	isDue := !now.Before(b.nextLook)
+	switch {
+	case t.terms.WarmUp == 0 || t.topGone && !b.awaited:
+		b.nextLook = time.Time{}
+	case isDue && !t.topGone:
+		t.lookAtScript()
+		b.scheduleLook(now)
+	case isDue:
+		t.lookForWork()
+		b.scheduleLook(now)
+	}
+	if b.awaited && !b.lasts(now) {
+		t.endBackground()
+	}
+}
+
+func (t *tree) lookAtScript() {
+	now := proc.Uptime()
+	if proc.ReadOrigin(t.top).Forked { // it is still the keeper's fork
+		return
+	}
+	top, err := proc.ReadStat(t.top)
+	if err != nil {
+		return
+	}
+	b := &t.background
+	if program := proc.Executable(top.PID); program != "" { // else it is exiting
+		b.isProgram = !isShellName(program) && !slices.Contains(wrappers, filepath.Base(program))
+	}
+	doing, command := readWrapped(top)
+	b.script.saw(doing, birth(command), now)
+	b.staggered.forget(b.script.wentOnAfter)
+	if doing == pausing {
+		b.staggered.add(t.commandsBeside(command))
+	}
+}
+
+// commandsBeside lists what runs while a script sleeps: its own commands, and those that
+// inner scripts have left.
+func (t *tree) commandsBeside(sleep proc.Stat) []proc.Stat {
+	commands := t.newCommands()
+	if shell, err := proc.ReadStat(sleep.Parent); err == nil {
+		commands = append(commands, proc.Children(shell)...)
+	}
+	return slices.DeleteFunc(commands, func(p proc.Stat) bool { return p.PID == t.top || p.ID == sleep.ID })
+}
+
+// beginBackground comes as the top process is reaped, and so before any of its orphans is.
+func (t *tree) beginBackground() {
+	if t.terms.WarmUp == 0 || t.outcome.Status != 0 || t.grace.begun() {
+		return
+	}
+	b := &t.background
+	left := t.newCommands()
+	last := b.script.startedLast(append(b.staggered.reaped(), left...))
+	b.staggered.forget(func(p proc.Stat) bool { return !slices.Contains(last, p) })
+	for _, command := range b.staggered {
+		if status, known := command.exit.Status(); known && status.Signal() != unix.SIGTERM {
+			t.noteStatus(status)
+		}
+	}
+	b.await(slices.DeleteFunc(left, func(p proc.Stat) bool { return !slices.Contains(last, p) }))
+	if len(b.commands) == 0 {
+		return
+	}
+	b.awaited, b.since, b.nextLook = true, time.Now(), time.Now()
+	b.warmUpEnds = b.since.Add(t.terms.WarmUp)
+	t.tell(news{Event: b.event(AwaitingBackground)})
+}
+
+// newCommands lists the children, dead or alive, that an & started and are not yet awaited.
+func (t *tree) newCommands() (found []proc.Stat) {
+	for _, pid := range distinct(t.unspared(proc.OwnChildren())) {
+		if t.background.commands[pid] != nil {
+			continue
+		}
+		if p, err := proc.ReadStat(pid); err == nil && cameOfAmpersand(p, t.top, t.background.isProgram) {
+			found = append(found, p)
+		}
+	}
+	return found
+}
+
+func (b *background) await(commands []proc.Stat) {
+	if b.commands == nil {
+		b.commands = map[int]*started{}
+	}
+	for _, p := range commands {
+		b.commands[p.PID] = &started{name: p.Name, dying: proc.ReadSignals(p.PID).Pending.Has(unix.SIGTERM)}
+	}
+}
+
+func (t *tree) lookForWork() {
+	for pid, command := range t.background.commands {
+		if command.works {
+			continue
+		}
+		if p, err := proc.ReadStat(pid); err == nil {
+			command.name = p.Name
+			command.works = slices.ContainsFunc(withDescendants([]proc.Stat{p}), t.worksOnGPU)
+		}
+	}
+}
+
+func (t *tree) worksOnGPU(p proc.Stat) bool {
+	files, _ := proc.Descriptors(p)
+	if !includeDevice(files, t.terms.Device) {
+		return false
+	}
+	// It may have turned into a watcher since it was listed.
+	p, exists := p.Stat()
+	return exists && !slices.Contains(watchers, p.Name)
+}
+
+// commandEnded takes any child that has been reaped.
+func (t *tree) commandEnded(pid int, status unix.WaitStatus) {
+	b := &t.background
+	command := b.commands[pid]
+	if command == nil {
+		return
+	}
+	delete(b.commands, pid)
+	b.workEnded = b.workEnded || command.works
+	// One that dies in the warm-up may have had a GPU between two looks, or been about to.
+	mayBeWork := command.works || b.isWarmingUp(time.Now())
+	if mayBeWork && (t.grace.begun() || !b.endedByScript(command, status)) {
+		t.noteStatus(status)
+	}
+	// It may have handed on in turn, as setsid does. What a trainer leaves are leftovers.
+	if mayBeWork && status == 0 && !b.workEnded && !t.grace.begun() {
+		b.await(slices.DeleteFunc(t.newCommands(), b.script.wentOnAfter))
+	}
+}
+
+// endedByScript spots the server in `serve & check; kill $!`. A fatal signal stays pending
+// however long the death takes. One with a handler gets a moment to raise it again.
+func (b *background) endedByScript(command *started, status unix.WaitStatus) bool {
+	wasAsked := command.dying || time.Since(b.since) < moment
+	return wasAsked && status.Signal() == unix.SIGTERM
+}
+
+// noteStatus keeps the first failure.
+func (t *tree) noteStatus(status unix.WaitStatus) {
+	if t.outcome.Status == 0 {
+		t.outcome.Status = syscall.WaitStatus(status)
+	}
+}
+
+// endBackground makes leftovers of the commands that remain.
+func (t *tree) endBackground() {
+	b := &t.background
+	if len(b.commands) > 0 && !b.workEnded && !t.terms.WaitChildren {
+		t.tell(news{Event: b.event(NoWorkBegan)})
+	}
+	b.awaited, b.commands, b.nextLook = false, nil, time.Time{}
+	t.tellStatus()
+}
