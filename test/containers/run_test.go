@@ -65,7 +65,7 @@ func TestAsBare(t *testing.T) {
 		terminal := h.Terminal("gpurun -d 0 " + h.run + "-it image sh")
 		terminal.Expect("# ")
 		terminal.Enter("simjob say $((6*7)) hold")
-		terminal.Expect("42")
+		terminal.Expect(`\n42\r`)
 		terminal.Type(rig.CtrlC)
 		terminal.Expect("# ")
 		terminal.Enter("exit 5")

@@ -27,7 +27,7 @@ var (
 // Main builds everything, runs the tests and cleans up.
 func Main(m *testing.M) int {
 	var err error
-	if Bin, err = os.MkdirTemp("", "gpurun-bin-"); err == nil {
+	if Bin, err = newDir("gpurun-bin-"); err == nil {
 		defer os.RemoveAll(Bin)
 		err = build()
 	}

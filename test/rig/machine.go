@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,7 +39,7 @@ type Machine struct {
 // New makes a machine from a file in testdata/machines, or from such a text.
 func New(t testing.TB, description string) *Machine {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "gpurun-")
+	dir, err := newDir("gpurun-")
 	Must(t, err)
 	m := &Machine{T: t, Dir: dir, FirstMinor: newMinors(), Env: []string{
 		"PATH=" + Bin + ":/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin", "LANG=C.UTF-8", "TERM=xterm",
@@ -69,6 +70,17 @@ func New(t testing.TB, description string) *Machine {
 		_ = os.RemoveAll(dir)
 	})
 	return m
+}
+
+// newDir is os.MkdirTemp with a name that spells no number and no word: paths show in
+// prompts and messages, where tests look for those.
+func newDir(prefix string) (string, error) {
+	const letters = "jqzJQZ"
+	dir := filepath.Join(os.TempDir(), prefix)
+	for range 10 {
+		dir += string(letters[rand.IntN(len(letters))])
+	}
+	return dir, os.Mkdir(dir, 0o700)
 }
 
 var machines atomic.Int32
