@@ -74,7 +74,7 @@ func (t *tree) followBackground(now time.Time) {
 	b := &t.background
 	isDue := !now.Before(b.nextLook)
 	switch {
-	case t.terms.WarmUp == 0 || t.topGone && !b.awaited:
+	case t.terms.WarmUp == 0, t.topGone && !b.awaited:
 		b.nextLook = time.Time{}
 	case isDue && !t.topGone:
 		t.lookAtScript()

@@ -81,7 +81,8 @@ func (s *Shutdown) snapshot(processes []process.Stat) snapshot {
 		}
 		known[p.PID] = true
 		m := readMember(p, s.Device, true)
-		m.holdsGPU = m.holdsGPU || len(m.files) == 0 && slices.Contains(s.Holders, p.PID)
+		isHiddenHolder := len(m.files) == 0 && slices.Contains(s.Holders, p.PID)
+		m.holdsGPU = m.holdsGPU || isHiddenHolder
 		m.signals.Init = m.signals.Init || p.ID == s.Top
 		members = append(members, m)
 	}

@@ -60,7 +60,8 @@ func (s Store) Plan(feed string) (job.Plan, error) {
 		return plan.(job.Plan), nil
 	}
 	stored, err := load[storedPlan](path, maxPlan)
-	if err == nil && (stored.Version != planVersion || !stored.Plan.Valid()) {
+	isSound := stored.Version == planVersion && stored.Plan.Valid()
+	if err == nil && !isSound {
 		err = errDamaged
 	}
 	if err != nil {

@@ -144,9 +144,10 @@ func union(a, b []supervisor.Process) []supervisor.Process {
 func (j *containerJob) explain(result supervisor.Result, doubt string) {
 	c, code := j.minder.Container(), report.Code(result.Status)
 	// podman takes a device that it cannot find for a command that it cannot run.
-	neverStarted := !c.Ran && (code == 125 || code == 126 && j.engine.Podman)
+	mayLackDevice := code == 126 && j.engine.Podman
+	isEnginesFailure := code == 125 || mayLackDevice
 	switch {
-	case neverStarted:
+	case !c.Ran && isEnginesFailure:
 		if lack, ok := errors.AsType[container.Refusal](j.run.CheckToolkit(j.engine, placement.UUIDs(j.as.Cards.GPUs))); ok {
 			j.log.Warn("container", j.engine.Name()+" may have failed because "+lack.Error())
 			j.log.Hint(lack.Hint)

@@ -111,8 +111,8 @@ func (j *runningJob) answer(call steer.Call) steer.Answer {
 // check goes by the house rules as they are now. A job may always keep or shorten its limit.
 func (j *runningJob) check(r Request) (machine.Limit, error) {
 	old := j.request.TimeLimit
-	isLonger := old > 0 && (r.TimeLimit == 0 || r.TimeLimit > old)
-	if !isLonger || len(j.lease.GPUs) == 0 {
+	isLonger := r.TimeLimit == 0 || r.TimeLimit > old
+	if old <= 0 || !isLonger || len(j.lease.GPUs) == 0 {
 		return withoutRules(r)
 	}
 	rules := policy.Load(context.Background()).For(os.Geteuid())

@@ -80,7 +80,7 @@ func (i interpreter) lacksScript(args []string) bool {
 	return fromStdin || len(args) == 0 || text.Among(args[0], "- /dev/stdin /dev/fd/0 /proc/self/fd/0")
 }
 
-func isOption(word string) bool { return len(word) > 1 && (word[0] == '-' || word[0] == '+') }
+func isOption(word string) bool { return len(word) > 1 && strings.ContainsAny(word[:1], "-+") }
 
 // options splits a word such as -euo, and reports whether the next word is a value.
 func (i interpreter) options(word string) (options []string, takesNext bool) {

@@ -118,7 +118,8 @@ func (s *steering) answerWaiting(ctx context.Context, call steer.Call, check che
 	if c.Held != nil {
 		s.journal.held(ctx, *c.Held)
 	}
-	if s.crowded || c.MaxRunning > 0 || gaveUpPlace && c.Releases() {
+	needsPlace := gaveUpPlace && c.Releases()
+	if s.crowded || c.MaxRunning > 0 || needsPlace {
 		s.lookAtCrowd(ctx, c)
 	}
 	become(c)

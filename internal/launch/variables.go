@@ -30,7 +30,8 @@ func defaultVariables(r Request, g machine.Grant, besideReservation bool) (list 
 		list = append(list, "OMP_NUM_THREADS="+strconv.Itoa(threads))
 	}
 	sharesCard := besideReservation || r.sharesBySize()
-	if r.NoPrealloc || sharesCard && !r.Prealloc {
+	growsByDefault := sharesCard && !r.Prealloc
+	if r.NoPrealloc || growsByDefault {
 		list = append(list, "TF_FORCE_GPU_ALLOW_GROWTH=true", "XLA_PYTHON_CLIENT_PREALLOCATE=false")
 	}
 	return list

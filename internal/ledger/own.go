@@ -171,7 +171,8 @@ func (o *ownRecord) keepFIFO(d dir) {
 		return
 	}
 	_ = o.fifo.Close() // it may be nil
-	if o.fifo = makeFIFO(d, o.key); o.fifo != nil {
+	o.fifo = makeFIFO(d, o.key)
+	if o.fifo != nil {
 		go receive(o.fifo, o.Post)
 	}
 }

@@ -107,7 +107,7 @@ func ruleBehind(d queue.Decision) string {
 	switch {
 	case refused && d.Terms.Record.Want.Hold == queue.SetAside:
 		return strings.TrimPrefix(d.Terms.Behind(refusal), "; ")
-	case refused && (refusal.OverQuota || queue.Barred(d.Terms.Record)):
+	case refused && refusal.OverQuota, refused && queue.Barred(d.Terms.Record):
 		return refusal.Reason + d.Terms.Behind(refusal)
 	case d.Terms.Record.Want.Hold == queue.OutOfProcesses:
 		return "trying again until your processes and threads leave room under 'ulimit -u'"

@@ -60,7 +60,7 @@ func (e Ending) Why() job.Why {
 		return ""
 	case len(e.Blamed) > 0:
 		return job.BadGPU
-	case e.HostKills > 0 && (e.Killed || e.Symptom == WorkerKilled):
+	case e.HostKills > 0 && e.Killed, e.HostKills > 0 && e.Symptom == WorkerKilled:
 		return job.HostOutOfMemory
 	case e.Killed: // whatever it last printed, it did not die of that
 		return ""

@@ -107,7 +107,8 @@ func symptomIn(line string) Symptom {
 // graver keeps a cause over what follows from it: a launcher kills the other workers,
 // and a broken card fails allocations too.
 func graver(earlier, later Symptom) Symptom {
-	if earlier.OfCard() || earlier != "" && later == WorkerKilled {
+	isConsequence := earlier != "" && later == WorkerKilled
+	if earlier.OfCard() || isConsequence {
 		return earlier
 	}
 	return later

@@ -113,7 +113,8 @@ func (u user) isLetIn(x Restriction, list []Restriction, now time.Time) bool {
 }
 
 func (x Restriction) holdsAt(t time.Time) bool {
-	return !t.Before(x.From) && (x.Until.IsZero() || t.Before(x.Until))
+	isOver := !x.Until.IsZero() && !t.Before(x.Until)
+	return !t.Before(x.From) && !isOver
 }
 
 func (u user) isNamedBy(x Restriction) bool {

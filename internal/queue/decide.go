@@ -90,7 +90,7 @@ func Decide(v View, r Request, last Decision) Decision {
 		d.awaitDriver(v, r)
 	case d.Reason == nil && d.Terms.awaitsOthers(v):
 		d.Action, d.Reason, d.Until, d.Brief = Wait, errReopening, v.Now.Add(reopeningRetry), true
-	case d.Reason == nil && (v.Unusable == nil || !r.hasJob()):
+	case d.Reason == nil && v.Unusable == nil, d.Reason == nil && !r.hasJob():
 		d.Action = Start
 	case d.Reason == nil:
 		d.withoutClaim(v, r)
@@ -257,7 +257,8 @@ func (d Decision) timedOut() Decision {
 func outgrowsParent(v View, r Request, own ledger.Record) bool {
 	isFaulty := func(g placement.GPU) bool {
 		concerned := g.UUID == "" || slices.Contains(own.Want.Among, g.UUID)
-		return concerned && (g.Fault != "" || g.Free == placement.Unknown)
+		isUnreadable := g.Fault != "" || g.Free == placement.Unknown
+		return concerned && isUnreadable
 	}
 	if own.Within == "" || slices.ContainsFunc(v.Snapshot.GPUs, isFaulty) {
 		return false

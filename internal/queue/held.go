@@ -94,7 +94,10 @@ func (a *acquisition) takeAmendment(ctx context.Context) (worthTrying bool) {
 	if wasHeld && !a.isHeld() {
 		a.waiter.Post(ledger.Beat) // which sees whether a poller is needed
 	}
-	return (worthTrying || wasHeld) && !a.isHeld()
+	if a.isHeld() {
+		return false
+	}
+	return worthTrying || wasHeld
 }
 
 // wakeSiblings has a few more of the user's waiters find out that they cannot start. Each

@@ -130,7 +130,8 @@ func (a *acquisition) move(ctx context.Context, to Position) (worthTrying bool) 
 	}
 	// Those behind learn before they start anyway, and there may be hundreds.
 	isDue := !a.request.Want.Reserve && time.Since(a.learned) > ledger.SlowHeartbeat
-	return (to.atFront() || isDue) && a.learn(ctx)
+	shouldLearn := to.atFront() || isDue
+	return shouldLearn && a.learn(ctx)
 }
 
 func (a *acquisition) learn(ctx context.Context) (worthTrying bool) {

@@ -138,7 +138,8 @@ func (t *Terms) narrow(r Request, s placement.Snapshot) []placement.GPU {
 // couldFit reports whether waiting for other jobs would get the request some of gpus.
 func (r Request) couldFit(gpus []placement.GPU, s placement.Snapshot) bool {
 	_, err := placement.Choose(s, nil, r.among(gpus, s))
-	return len(gpus) > 0 && (err == nil || mayFitLater(err))
+	fitsInTime := err == nil || mayFitLater(err)
+	return len(gpus) > 0 && fitsInTime
 }
 
 // among turns the request into one for placement.

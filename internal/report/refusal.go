@@ -14,7 +14,8 @@ func (o Outcome) NamedRefusal() (run history.Run, is bool) {
 		return run, false
 	}
 	// A requeue, a sweep's run and a job in its Slurm allocation are in the history as it is.
-	isNew := o.RequeueOf == "" && o.Row.Queued.IsZero() && (o.Sweep == "" || o.Sweep == o.ID)
+	isPartOfSweep := o.Sweep != "" && o.Sweep != o.ID
+	isNew := o.RequeueOf == "" && o.Row.Queued.IsZero() && !isPartOfSweep
 	if cause, _ := o.endedBy(); cause != Refusal || !isNew {
 		return run, false
 	}

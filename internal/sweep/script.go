@@ -99,12 +99,14 @@ func (in interpreter) codeIn(args []string) (code []int) {
 
 // takesValue also knows a shell's -euo pipefail.
 func (in interpreter) takesValue(arg string) bool {
-	return text.Among(arg, in.valued) || isLetters(arg) && text.Among("-"+arg[len(arg)-1:], in.valued)
+	byLastLetter := isLetters(arg) && text.Among("-"+arg[len(arg)-1:], in.valued)
+	return byLastLetter || text.Among(arg, in.valued)
 }
 
 // announcesCode is true of -c, and of -lc.
 func (in interpreter) announcesCode(arg string) bool {
-	return text.Among(arg, in.words) || isLetters(arg) && strings.ContainsAny(arg, in.letters)
+	byAnyLetter := isLetters(arg) && strings.ContainsAny(arg, in.letters)
+	return byAnyLetter || text.Among(arg, in.words)
 }
 
 // hasCodeAttached is true of -c'print(1)', and of --eval=1.

@@ -84,7 +84,7 @@ func planCancel(jobs job.List, runs map[string]history.Run, listing client.Listi
 		case taggedJob(e.Comment) == "":
 			p.stranger = fmt.Errorf("job %s was not cancelled: this cluster lists no job %s with gpurun's comment; use scancel on cluster %s", j.Title(), run.Slurm.ID, run.Slurm.Cluster)
 			continue
-		case e.State.Ended() || onlyQueued && e.State != client.Pending:
+		case e.State.Ended(), onlyQueued && e.State != client.Pending:
 			continue
 		case e.State == client.Running && run.State() == job.Running:
 			p.byGpurun = append(p.byGpurun, run.Slurm.ID)
@@ -162,7 +162,8 @@ func (p *cancelPlan) awaitGone(ctx context.Context, store history.Store, patienc
 				return true
 			}
 			e, listed := find(listing, run)
-			return !run.Live() && (!listed || e.State.Ended() || e.State == client.Completing)
+			endedOnSlurm := !listed || e.State.Ended() || e.State == client.Completing
+			return !run.Live() && endedOnSlurm
 		})
 	}
 	return left

@@ -28,7 +28,8 @@ func isLiveOnSlurm(j *job.Job) bool { return j.Live() && j.OnSlurm() }
 
 func askedWithin(last history.Inquiry, span time.Duration) bool {
 	own := lastAsked.Load()
-	return time.Since(last.Asked).Abs() < span || own != nil && time.Since(*own) < span
+	byThisProcess := own != nil && time.Since(*own) < span
+	return byThisProcess || time.Since(last.Asked).Abs() < span
 }
 
 func lastInquiry(ctx context.Context, store history.Store) history.Inquiry {

@@ -31,7 +31,8 @@ func (t *Task) newPen(recorder launch.History, log *ui.Log) *pen {
 
 // attemptsOf counts the attempt of a gpurun that was killed, as with its node.
 func attemptsOf(before history.Run) []job.Attempt {
-	if before.Waited == nil || before.EndedBy != nil && *before.EndedBy != history.Lost {
+	endedInOrder := before.EndedBy != nil && *before.EndedBy != history.Lost
+	if before.Waited == nil || endedInOrder {
 		return before.Attempts
 	}
 	lost := job.Attempt{Started: before.Started, GPUs: []string{}, ExitCode: report.Code(report.OwnError), EndedBy: string(history.Lost)}
@@ -63,7 +64,8 @@ func (p *pen) Add(ctx context.Context, run history.Run) error {
 	if !wasInterrupted(run) {
 		return p.History.Add(ctx, run)
 	}
-	if run.Cancelled = p.task.store.IsWithdrawn(run.ID); run.Cancelled {
+	run.Cancelled = p.task.store.IsWithdrawn(run.ID)
+	if run.Cancelled {
 		return p.History.Add(ctx, run)
 	}
 	if stored, err := p.task.store.Look(run.ID); err == nil && stored.Slurm != nil && stored.Slurm.Restarts > run.Slurm.Restarts {
@@ -76,7 +78,9 @@ func (p *pen) Add(ctx context.Context, run history.Run) error {
 	err := p.History.Track(ctx, open, process.ID{})
 	now, askErr := client.ReadProgress(ctx, run.Slurm.ID)
 	requeued := askErr == nil && now.Restarts > run.Slurm.Restarts
-	if p.staysLive = err == nil && (askErr != nil || requeued || now.Preempted); !p.staysLive {
+	mayRunAgain := askErr != nil || requeued || now.Preempted
+	p.staysLive = err == nil && mayRunAgain
+	if !p.staysLive {
 		return p.History.Add(ctx, run)
 	}
 	if requeued {
@@ -89,7 +93,10 @@ func (p *pen) Add(ctx context.Context, run history.Run) error {
 // wasInterrupted allows for a signal of Slurm's that has yet to reach gpurun.
 func wasInterrupted(run history.Run) bool {
 	const byKill, byTerm = 128 + 9, 128 + 15
-	return !run.Cancelled && (*run.EndedBy == report.Request || run.ExitCode == byTerm || run.ExitCode == byKill)
+	if run.Cancelled {
+		return false
+	}
+	return *run.EndedBy == report.Request || run.ExitCode == byTerm || run.ExitCode == byKill
 }
 
 func (p *pen) Finish(ctx context.Context, id string) error {

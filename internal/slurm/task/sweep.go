@@ -31,7 +31,8 @@ func (t *Task) tellSweepEnd(log *ui.Log) {
 		file = "" // each run has its own
 	}
 	over := t.store.CloseFeed(t.stored.ID)
-	if !over || t.stored.Notify == "" && file == "" || !t.store.IsFirst(t.stored.ID, string(notify.End)) {
+	isWanted := t.stored.Notify != "" || file != ""
+	if !over || !isWanted || !t.store.IsFirst(t.stored.ID, string(notify.End)) {
 		return
 	}
 	all, err := t.store.Load()

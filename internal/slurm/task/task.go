@@ -105,10 +105,11 @@ func (t *Task) awaitRecord() (history.Run, error) {
 
 // mayStart lets only the Slurm job that the record names run it, and once for each requeue.
 func mayStart(before history.Run, place history.Slurm) error {
+	isYetToStart := before.Live() && before.Waited == nil
 	switch {
 	case before.Slurm == nil || before.Slurm.ID != place.ID:
 		return fmt.Errorf("job %s is not run here, since it belongs to another Slurm job", before.ID)
-	case place.Restarts <= before.Slurm.Restarts && (!before.Live() || before.Waited != nil):
+	case place.Restarts <= before.Slurm.Restarts && !isYetToStart:
 		return fmt.Errorf("job %s is not run again, since Slurm has not requeued it", before.ID)
 	}
 	return nil
