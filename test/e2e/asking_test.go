@@ -50,6 +50,7 @@ func TestAskingAndFollowingOutliveTheStateDirectory(t *testing.T) {
 	m.Write("saver", saver)
 	m.Start("gpurun --preemptible --name first sh saver runs saver")
 	m.Ready("runs", 1)
+	awaitLive(m, 1)
 	m.Start("gpurun --after first touch ran").Says("waits for")
 	rig.Must(t, os.Rename(m.Path("state"), m.Path("deleted")))
 	m.Await("both to be listed again", func() bool { return len(m.Records("claim", "wait")) == 2 && len(m.Records("wake")) == 2 })

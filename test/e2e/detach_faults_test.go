@@ -53,6 +53,13 @@ func stored(m *rig.Machine, pattern string) []string {
 	return files
 }
 
+// awaitLive waits until the history has n live jobs. A job that is not detached gives its
+// record only a moment, and then goes on without.
+func awaitLive(m *rig.Machine, n int) {
+	m.T.Helper()
+	m.Await(fmt.Sprint(n, " live jobs in the history"), func() bool { return len(stored(m, "live/*.json")) == n })
+}
+
 func TestRequeuesAtOnceRunAJobOnce(t *testing.T) {
 	m := unattended(t, "idle-4")
 	t.Cleanup(func() { m.Run("gpurun cancel --all") })
@@ -105,6 +112,7 @@ func TestAFollowerOutlastsADeletedHistory(t *testing.T) {
 	watcher := m.Start("gpurun logs -f")
 	m.Await("the log", func() bool { return watcher.Stdout() != "" })
 	m.PID("top")
+	awaitLive(m, 2)
 	rig.Must(t, os.RemoveAll(m.Path(fmt.Sprint("home", m.UID))))
 	watcher.Wait().Exits(125).Says("not known")
 	// The follower looks twice a second.

@@ -44,6 +44,12 @@ func asked(m *rig.Machine, names ...string) string {
 	return strings.Join(list, " ")
 }
 
+// awaitRequeued waits until the history shows a borrower that has run as queued.
+func awaitRequeued(m *rig.Machine, name string) {
+	m.T.Helper()
+	m.Await("it to queue again", func() bool { return strings.Contains(m.Run("gpurun history "+name).Stdout, "result     queued") })
+}
+
 type borrowing struct {
 	ID          string  `json:"id"`
 	Preemptible bool    `json:"preemptible"`
@@ -96,7 +102,7 @@ func TestADetachedBorrowerIsOneJobToThoseWhoWait(t *testing.T) {
 
 	bo.Start("gpurun -x simjob ready job hold")
 	bo.PID("job")
-	ana.Await("it to queue again", func() bool { return strings.Contains(ana.Run("gpurun history b").Stdout, "result     queued") })
+	awaitRequeued(ana, "b")
 	equal(t, "they still wait", follower.Running() && awaiting.Running(), true)
 
 	ana.Write("b.status", "0")
@@ -226,7 +232,7 @@ func TestABorrowerBetweenRunsReportsItsLastRun(t *testing.T) {
 	b := borrow(ana, "--report r --notify 'cat >$GPURUN_EVENT.json'", "b")
 	bo.Start("gpurun -x simjob hold").Says("using")
 	b.Says("in line")
-	ana.Run("gpurun history b").Prints(`result +queued`)
+	awaitRequeued(ana, "b")
 	ana.Run("gpurun cancel b").Exits(0)
 	b.Wait().Exits(75)
 	for _, file := range []string{"yield.json", "r"} {
