@@ -126,6 +126,8 @@ func TestTerminalCtrlCSparesABusyREPL(t *testing.T) {
 	term := m.Prompt("bash")
 	term.Enter("gpurun python3 -q")
 	term.Expect(">>> ")
+	front := term.Child("gpurun").PID
+	m.Await("gpurun to have looked", func() bool { return resting(front) })
 	term.Enter(`import os; os.execvp("sh", ["sh", "-c", "stty sane; exec ` + busyJob + `"])`)
 	survivesCtrlC(m, term)
 }
