@@ -59,8 +59,9 @@ func TestPodmansSharedHelpersOutliveAnyJob(t *testing.T) {
 			m := machine(t, "idle-1")
 			const helper = "daemon [ setsid name %s count TERM hit ready shared hold %s ] "
 			p := m.Start("gpurun " + options + " simjob " + fmt.Sprintf(helper, "aardvark-dns", "--config /run/networks/aardvark-dns") +
-				fmt.Sprintf(helper, "slirp4netns", "/run/netns/rootless-netns-1") + "await over")
+				fmt.Sprintf(helper, "slirp4netns", "/run/netns/rootless-netns-1") + "ready top await over")
 			shared := m.Ready("shared", 2)
+			m.PID("top") // the forks that started them have gone
 			if options == "--grace 0" {
 				p.Signal(syscall.SIGTERM)
 			} else {
