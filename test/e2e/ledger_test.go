@@ -71,5 +71,6 @@ func TestALaunchThatDoesNotQueueWaitsAnHourAtMost(t *testing.T) {
 	m.Run("gpurun true").Exits(0)
 	plant(m, "claim.a", record(1, "a", proc.ID{PID: 1}, `,"exclusive":true`), true)
 	plant(m, "note.a", `{"id":"a","ends_by":"2999-01-01T00:00:00Z"}`, false)
-	m.Start("gpurun true").Says(`up to 1h\S* for job a`)
+	// It says what is left of the hour.
+	m.Start("gpurun true").Says(`up to (1h|59m\S*) for job a`)
 }
