@@ -72,6 +72,14 @@ func plantRecords(m *rig.Machine, name, records string) {
 	m.Run("install -m 644 " + name + " usage/usage." + name).Exits(0)
 }
 
+// awaitRoomInMonth is for a test whose records must go to one log. Each month has its own.
+func awaitRoomInMonth(m *rig.Machine) {
+	m.Await("the month to turn", func() bool {
+		now := time.Now().UTC()
+		return now.Add(rig.Patience/2).Month() == now.Month()
+	})
+}
+
 func TestEveryoneCanReadWhoUsedWhat(t *testing.T) {
 	m := machine(t, "idle-4")
 	ana, ben := m.AsNewUser(), m.AsNewUser()
@@ -199,6 +207,7 @@ func TestAFullDiskLosesNoEarlierRecord(t *testing.T) {
 		mount -o remount,size=1M usage
 		gpurun -q true
 		gpurun history --by user --csv`)
+	awaitRoomInMonth(m)
 	m.Run("unshare --mount sh -e full.sh").Exits(0).Says("not in the accounts: .*no space left").Prints(`\A1\n.*\nroot,0,2,`).Says("1 damaged record")
 }
 
