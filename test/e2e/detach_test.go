@@ -239,7 +239,10 @@ func TestJobsOfOtherHostsAndContainers(t *testing.T) {
 	}
 	m.Run(here + "gpurun history").Says("no runs yet")
 	for _, p := range places {
+		// A container's first process is the last to go.
+		first := p.Child("sh")
 		p.Signal(syscall.SIGKILL)
+		m.Await("the container to end", func() bool { return !first.Alive() })
 	}
 	m.Run(here + "gpurun await container rebooted").Exits(125).Says("was lost")
 	m.Run(here + "gpurun history twin clone").Omits("lost")

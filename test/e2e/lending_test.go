@@ -266,6 +266,7 @@ func TestASuspendedOrKilledBorrowerStallsNobody(t *testing.T) {
 
 	// Its keeper ends the job, as it would any other.
 	suspended.Signal(syscall.SIGKILL)
+	suspended.Wait()
 	waiter := bo.Start("gpurun -w simjob").Says("in line")
 	signal(ana.PID("suspended"), syscall.SIGKILL)
 	waiter.Wait().Exits(0).Omits("borrower to save")
