@@ -274,20 +274,3 @@ func TestOptionsThatTheAccountsRefuse(t *testing.T) {
 		equal(t, "stdout", m.Run("gpurun history "+options).Exits(125).Says(says).Stdout, "")
 	}
 }
-
-func TestCtrlZWhileTheAccountsAreFrozen(t *testing.T) {
-	const ctrlZ = "\x1a"
-	m := machine(t, card)
-	slow := newDisk(m)
-	m.Run("mkdir " + slow.path + "/usage").Exits(0)
-	slow.freeze()
-	term := m.With("GPURUN_USAGE_DIR=" + slow.path + "/usage").Prompt("bash")
-	term.Enter("gpurun simjob ready top await go")
-	m.PID("top")
-	awaitStuckWrite(m, term.Process)
-	term.Type(ctrlZ)
-	term.Expect("Stopped")
-	m.Write("go", "")
-	term.Enter("fg")
-	term.Expect("memory freed")
-}

@@ -180,19 +180,3 @@ func TestTheNotifyRecipes(t *testing.T) {
 		equal(t, "pwned", m.Exists("pwned"), false)
 	})
 }
-
-func TestCtrlZWhileTheHistoryIsFrozen(t *testing.T) {
-	const ctrlZ = "\x1a"
-	m := machine(t, card)
-	slow := newDisk(m)
-	slow.freeze()
-	term := m.With("XDG_STATE_HOME=" + slow.path).Prompt("bash")
-	term.Enter("gpurun simjob ready top await go")
-	m.PID("top")
-	awaitStuckWrite(m, term.Process)
-	term.Type(ctrlZ)
-	term.Expect("Stopped")
-	m.Write("go", "")
-	term.Enter("fg")
-	term.Expect("memory freed")
-}

@@ -82,6 +82,27 @@ func TestASignalIsHeardWhileTheReportHangs(t *testing.T) {
 	equal(t, "ran", m.Exists("ran"), false)
 }
 
+func TestCtrlZWhileAWriteHangs(t *testing.T) {
+	t.Parallel()
+	for name, variable := range map[string]string{"accounts": "GPURUN_USAGE_DIR", "history": "XDG_STATE_HOME"} {
+		t.Run(name, func(t *testing.T) {
+			m := machine(t, card)
+			slow := newDisk(m)
+			m.Run("mkdir " + slow.path + "/records").Exits(0)
+			slow.freeze()
+			term := m.With(variable + "=" + slow.path + "/records").Prompt("bash")
+			term.Enter("gpurun simjob ready top await go")
+			m.PID("top")
+			awaitStuckWrite(m, term.Process)
+			term.Type(rig.CtrlZ)
+			term.Expect("Stopped")
+			m.Write("go", "")
+			term.Enter("fg")
+			term.Expect("memory freed")
+		})
+	}
+}
+
 func TestCtrlSLosesNoLines(t *testing.T) {
 	const ctrlS, ctrlQ = "\x13", "\x11"
 	m := machine(t, "idle-1")
