@@ -84,7 +84,7 @@ func TestMemoryThatIsANUMANode(t *testing.T) {
 		m := machine(t, cached)
 		m.Start("simjob alloc 4G ready up hold")
 		m.PID("up")
-		m.Run("gpurun -x true").Exits(75)
+		m.Run("gpurun -x true").Exits(75).Says("runs a compute process")
 		m.Run(drainingHook(m, "0")).Exits(1).Says("dirty")
 	})
 	t.Run("so is memory charged to the dead", func(t *testing.T) {

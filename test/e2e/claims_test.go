@@ -235,14 +235,6 @@ func TestPercentagesLeaveOutTheDriversMemory(t *testing.T) {
 	}
 }
 
-func TestPagesOfTheSystemDoNotMakeANUMACardBusy(t *testing.T) {
-	m := machine(t, "gpu GH200 total=96G used=30G memory=numa")
-	m.Run("gpurun -x true").Exits(0)
-	m.Start("simjob alloc 1G ready up hold")
-	m.PID("up")
-	m.Run("gpurun -x true").Exits(75).Says("runs a compute process")
-}
-
 func TestMIGInstances(t *testing.T) {
 	const instances = "gpu A100 total=40G\nmig 3g.20gb total=20G compute=3\nmig 2g.10gb total=10G"
 	m := machine(t, instances)
