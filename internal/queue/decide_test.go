@@ -115,6 +115,35 @@ func TestABorrowerIsAskedOnlyWhenTwoLooksAgree(t *testing.T) {
 	decided(t, l.try(x), Start, "")
 }
 
+func TestOnlyTheBorrowersThatAreNeededAreAsked(t *testing.T) {
+	withoutJob := func(r *Request) {
+		r.Exclusive, r.Want.DryRun, r.Want.Need = false, true, placement.Size{Bytes: 22 * gib}
+	}
+	onFirstTwo := func(r *Request) { r.Candidates = r.Candidates[:2] }
+	for name, c := range map[string]struct {
+		options []option
+		asked   string
+	}{
+		"for two cards":           {[]option{gpus(2), noWait}, "[middle new]"},
+		"it fits beside them":     {[]option{size(2), noWait}, "[]"},
+		"it would not fit":        {[]option{gpus(2), onFirstTwo, noWait}, "[]"},
+		"no job":                  {[]option{withoutJob, noWait}, "[]"},
+		"no job, and it waits":    {[]option{withoutJob}, "[]"},
+		"over its quota":          {[]option{user(2), quota(1), noWait}, "[]"},
+		"waiting, over its quota": {[]option{user(2), quota(1)}, "[]"},
+	} {
+		l := newLab(5)
+		l.launch("ordinary", user(2))
+		l.use(9, 5) // an outsider
+		for _, id := range []string{"old", "middle", "new"} {
+			decided(t, l.launch(id, user(1), borrower, quota(2)).last, Start, "")
+		}
+		l.launch("x", c.options...)
+		l.settle()
+		equal(t, name, fmt.Sprint(l.asked()), c.asked)
+	}
+}
+
 func TestALaunchThatDoesNotWaitGivesUpOnABorrower(t *testing.T) {
 	l := newLab(1)
 	l.launch("slow", borrower)

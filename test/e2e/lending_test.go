@@ -112,27 +112,6 @@ func TestADetachedBorrowerIsOneJobToThoseWhoWait(t *testing.T) {
 	ana.Run("gpurun logs b").Prints("^run 0 of " + id + " on 1$").Prints("^run 1 of " + id + " on 0$")
 }
 
-func TestOnlyTheBorrowersThatAreNeededYield(t *testing.T) {
-	ana, bo := lending(t, 4, "max_gpus = 2")
-	names := []string{"old", "middle", "new"}
-	for _, name := range names {
-		borrow(ana, "", name) // one more than her share
-	}
-	bo.Run("gpurun -x simjob").Exits(0).Omits("borrower")
-	bo.Start("simjob alloc-on 0 5G ready outsider hold")
-	bo.PID("outsider")
-	bo.Run("gpurun -x -n 2 -d 0,1 simjob").Exits(75).Omits("borrower to save")
-	bo.Run("gpurun -m 22G").Exits(75)
-	bo.Run("gpurun -m 22G --wait-timeout 0.3").Exits(75)
-	equal(t, "yielded for a job that fits, one that would not, or no job", asked(ana, names...), "")
-
-	bo.Start("gpurun -x -n 2 simjob ready job hold").Says("2 borrowers to save")
-	bo.PID("job")
-	bo.Run("gpurun -x simjob").Exits(75).Says("max_gpus")
-	bo.Run("gpurun --wait-timeout 0.3 simjob").Exits(75)
-	equal(t, "yielded", asked(ana, names...), "middle new")
-}
-
 func TestBorrowersWaitForEveryoneButARestartGoesFirst(t *testing.T) {
 	ana, bo := lending(t, 1, "")
 	ana.Write("order", "")
