@@ -27,13 +27,28 @@ func awaitNoProcess(m *rig.Machine) {
 	m.Await("all of the user's processes to end", func() bool { return len(m.Processes()) == 0 })
 }
 
+// awaitFeederAtRest waits for a queue of so many entries, which stand for so many jobs. A run
+// that has just been queued counts twice, until its feeder has heard so.
+func awaitFeederAtRest(m *rig.Machine, entries, jobs int) {
+	m.T.Helper()
+	type status struct{ Queue []struct{ Runs int } }
+	m.Await("the feeder to rest", func() bool {
+		queue := rig.Decode[status](m.T, m.Run("gpurun status --json").Exits(0).Stdout).Queue
+		counted := 0
+		for _, entry := range queue {
+			counted += entry.Runs
+		}
+		return len(queue) == entries && counted == jobs
+	})
+}
+
 func TestASweepRunsInOrderAndItsFailuresAreRequeued(t *testing.T) {
 	m := unattended(t, "idle-1")
 	m.Write("train", `simjob await go; echo "$1/$GPURUN_PARAM_SEED" >>order; echo "said $1 {x}"; [ $1$2 != b2 ] || [ -e mended ]`)
 	id := sweep(m, `--name lr --notify 'cat >$GPURUN_EVENT.json; echo $GPURUN_EVENT >>events' --output 'out/{lr}/{seed}' --each lr=a,b --each seed=1..6 sh train {lr} {seed}`)
 	detach(m, `--name any --after-any lr -n 0 sh -c 'echo "[$CUDA_VISIBLE_DEVICES]" $(wc -l <order)'`)
 	detach(m, "--name all --after "+id[:6]+" true")
-	m.Await("the feeder to rest", func() bool { return len(m.Status().Queue) == 11 })
+	awaitFeederAtRest(m, 11, 13)
 	m.Run("gpurun status").Prints(id + ` +lr .* 11 `).Omits(`^\* ` + id + `r([2-9]|1\d)`)
 	m.Write("go", "")
 
@@ -81,7 +96,7 @@ func TestALargeSweepCostsFewProcessesAndLeavesOthersTheirTurn(t *testing.T) {
 	id := sweep(m, "--name big --each n=1..10000 simjob ready up await go{n}")
 	m.Ready("up", 1)
 	other := m.AsNewUser().Start("gpurun -w simjob ready other await done").Says("in line")
-	m.Await("the feeder to rest", func() bool { return len(m.Status().Queue) == 10 })
+	awaitFeederAtRest(m, 10, 10000)
 	m.Await("short-lived helpers to go, and 20 processes at most", func() bool { return len(m.Processes()) <= 20 })
 	m.Run("gpurun status --brief").Prints("10000 queued")
 	m.Write("go1", "")
@@ -137,7 +152,7 @@ func TestAPromotedSweepGoesFirstWithAllItsRuns(t *testing.T) {
 	detach(m, "sh -c 'echo other >>order'")
 	m.Write("train", `echo $1 >>order; [ $1 = 1 ] || simjob await fed`)
 	id := sweep(m, "--each n=1..10 sh train {n}")
-	m.Await("the feeder to rest", func() bool { return len(m.Status().Queue) == 10 })
+	awaitFeederAtRest(m, 10, 11)
 	m.Run("gpurun promote " + id).Exits(0).Says("10 ")
 	m.Write("go", "")
 	m.Await("the feeder to leave", func() bool { return len(m.Records("aside")) == 0 })
