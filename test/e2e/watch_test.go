@@ -55,6 +55,8 @@ func TestJobsShowsASweepAndItsFailuresAreReadAndRequeued(t *testing.T) {
 		esac`)
 	id := sweep(m.With("TOKEN=old"), "--name lr --each p=ok,oom,=2+3,slow,last sh train {p}")
 	m.Ready("up", 1)
+	// A run gives its GPU to the next before it counts as ended.
+	awaitStates(m, "", "sffrq")
 
 	m.Run("gpurun jobs").Exits(0).Prints(`^` + id + ` lr +running \[#+x+>+\.+\] +3/5 +2 +1 +\d\S*s$`).Omits(id + "r")
 	m.Await("the output to reach the log", func() bool { return strings.Contains(m.Run("gpurun jobs lr").Stdout, "20%") })
@@ -63,7 +65,6 @@ func TestJobsShowsASweepAndItsFailuresAreReadAndRequeued(t *testing.T) {
 		Prints(`r4 slow +running .* 20%$`).Prints(`r5 last +queued +- +- +- +- +-[ -]+$`)
 	m.Run("gpurun jobs lr --csv").Prints(`^id,name,sweep,p,state,`).Prints(`r3,lr,\w+,'=2\+3,failed,1,0,[\d.]+,\d*,3,,\w*,'=cmd`)
 	runs := listed(m, "")
-	equal(t, "states", states(m, ""), "sffrq")
 	equal(t, "run 2", fmt.Sprint(runs[1].Parameters, " ", *runs[1].Why, " ", runs[1].Attempts), "map[p:oom] gpu-oom 1")
 	equal(t, "unknowns", fmt.Sprint(runs[2].Why, runs[4].LastLine, runs[4].Attempts), "<nil> <nil> 0")
 
