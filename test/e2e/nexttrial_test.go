@@ -1,14 +1,26 @@
 package e2e
 
 import (
+	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/gpurun/gpurun/test/rig"
 )
 
 // slowTrial holds most of a card, and after SIGTERM goes on until the file "saved" exists.
 const slowTrial = "simjob block TERM alloc 20G ready top await-signal TERM ready asked await saved"
 
 const awaitsEnd = "waiting .*for job [0-9a-f]{8}"
+
+// awaitNotedAsEnding waits until other launches can tell that the only job is ending.
+func awaitNotedAsEnding(m *rig.Machine) {
+	m.T.Helper()
+	m.Await("the job to be ending", func() bool {
+		notes := m.Records("note")
+		return len(notes) == 1 && strings.Contains(m.Read("state/"+notes[0]), "ends_by")
+	})
+}
 
 func TestTheNextTrialWaitsForOneThatIsEnding(t *testing.T) {
 	for name, c := range map[string]struct {
@@ -26,6 +38,11 @@ func TestTheNextTrialWaitsForOneThatIsEnding(t *testing.T) {
 			first := m.Start("gpurun " + c.options + " " + slowTrial)
 			m.PID("top")
 			first.Signal(c.signal)
+			if c.signal == syscall.SIGKILL {
+				first.Wait()
+			} else {
+				awaitNotedAsEnding(m)
+			}
 			next := m.Start("gpurun -m 20G " + c.options + " simjob alloc 20G").Says(awaitsEnd)
 			m.Write("saved", "")
 			next.Wait().Exits(0).Omits("in line")

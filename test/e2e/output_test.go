@@ -60,6 +60,10 @@ func TestNoOneKilledProcessCostsAJobItsOutput(t *testing.T) {
 			processes := family(m, id)
 			rig.Must(t, processes[victim].Signal(syscall.SIGKILL))
 			m.Await("it to die", func() bool { return !processes[victim].Alive() })
+			if victim == "job-keeper" {
+				// gpurun's line would cut one of the job's in two.
+				awaitLog(m, "its keeper process was killed")
+			}
 			m.Write("go", "")
 			awaitLog(m, "\n100000\n")
 			m.Run("gpurun await " + id)
@@ -96,10 +100,7 @@ func TestSystemdsSIGTERMIsNotRepeated(t *testing.T) {
 	m.Write("stop", fmt.Sprintf("kill %d %d; simjob await saving; kill %d %d; simjob await go", trainer, m.PID("up"), keeper, rig.Parent(keeper)))
 	m.Shell("ln -s /bin/sh systemd").Exits(0)
 	m.Start("./systemd stop")
-	m.Await("the job to be ending", func() bool {
-		notes := m.Records("note")
-		return len(notes) == 1 && strings.Contains(m.Read("state/"+notes[0]), "ends_by")
-	})
+	awaitNotedAsEnding(m)
 	m.Write("go", "")
 	m.Run("gpurun await " + id)
 	m.Run("gpurun logs").Prints("^saved$")
