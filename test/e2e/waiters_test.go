@@ -14,7 +14,8 @@ import (
 
 func TestAJobIsCancelledByNameWithTheHistoryOff(t *testing.T) {
 	m := unattended(t, "idle-1").With("GPURUN_HISTORY=off")
-	job := m.Start("gpurun -x --name 'first run' simjob hold").Says("using")
+	job := m.Start("gpurun -x --name 'first run' simjob ready top hold")
+	m.PID("top")
 	waiter := enqueue(m, "--name lr-0.1 true").Says(`waiting for \S+'s job \w{8} \(first run\)`)
 	m.Run("gpurun cancel 'lr-*'").Exits(0)
 	waiter.Wait().Exits(75)
