@@ -77,7 +77,8 @@ func TestWorkThatLeavesTheJobIsWarnedOf(t *testing.T) {
 
 	m.Run("gpurun --grace 1 setsid simjob alloc 1G hold").Exits(0).Says("write 'setsid -w'")
 	m.Run("gpurun setsid -w simjob alloc 1G exit 4").Exits(4).Omits("setsid|hint")
-	m.Run("gpurun -q --grace 1 simjob daemon [ alloc 1G ready up hold ] await up").Exits(0).Says("add --wait-children")
+	// A short grace could run out before the keeper has seen who holds the GPU.
+	m.With(longGrace).Run("gpurun -q simjob daemon [ alloc 1G ready up hold ] await up").Exits(0).Says("add --wait-children")
 	m.Run("gpurun --grace 1 simjob daemon [ ready idle hold ] await idle").Exits(0).Omits("--wait-children")
 }
 

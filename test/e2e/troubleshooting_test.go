@@ -134,7 +134,7 @@ var troubles = map[string]func(m *rig.Machine) string{
 		return job.Wait().Exits(123).Stderr
 	},
 	"My workers were killed": func(m *rig.Machine) string {
-		left := m.Run("gpurun --grace 1 simjob daemon [ alloc 1G ready worker hold ] await worker").Exits(0).Stderr
+		left := m.With(longGrace).Run("gpurun simjob daemon [ alloc 1G ready worker hold ] await worker").Exits(0).Stderr
 		return left + untilItSays(m, "holds 2 GiB", "gpurun -m 1G --grace 1 simjob ignore TERM alloc 2G hold")
 	},
 }
