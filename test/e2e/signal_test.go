@@ -145,7 +145,8 @@ func TestAClosedOrFullPipeDoesNotStopTheCleanUp(t *testing.T) {
 	equal(t, "a survivor", m.Lives("job"), false)
 	equal(t, "verdict", *m.Report("r").Memory, "freed")
 
-	m.StartShell("rm r; " + strings.Replace(job, "gpurun", "gpurun --time-limit 0.5", 1) + "exec yes 2>&1 | simjob hold")
+	m.Run("rm r").Exits(0)
+	m.StartShell(strings.Replace(job, "gpurun", "gpurun --time-limit 0.5", 1) + "exec yes 2>&1 | simjob hold")
 	m.Await("the report", func() bool { return m.Exists("r") })
 	equal(t, "a survivor", m.Lives("job"), false)
 }
