@@ -151,10 +151,15 @@ func TestTheStateDirectoryIsDeleted(t *testing.T) {
 	equal(t, "mode", info.Mode(), os.ModeDir|os.ModeSticky|0o777)
 }
 
-// deleteState removes the state directory in one step.
+// deleteState removes the state directory in one step. The emptied directory stays under
+// another name, since a gpurun that had it open may still write there.
 func deleteState(m *rig.Machine) {
 	rig.Must(m.T, os.Rename(m.Path("state"), m.Path("gone")))
-	rig.Must(m.T, os.RemoveAll(m.Path("gone")))
+	entries, err := os.ReadDir(m.Path("gone"))
+	rig.Must(m.T, err)
+	for _, entry := range entries {
+		rig.Must(m.T, os.RemoveAll(m.Path("gone/"+entry.Name())))
+	}
 }
 
 func suspend(m *rig.Machine, p *rig.Process) {
