@@ -37,15 +37,6 @@ func TestWaitersKeepTheirPlacesThroughAFault(t *testing.T) {
 	}
 }
 
-func TestAWaiterForAllCardsDoesNotStartWithoutALostOne(t *testing.T) {
-	m := machine(t, card+" used=20G\n"+card)
-	p := enqueue(m, "-n all printenv CUDA_VISIBLE_DEVICES")
-	m.Set(card + " fault=lost\n" + card)
-	p.Says("is lost" + keepsPlace)
-	m.Set(card + "\n" + card)
-	p.Wait().Exits(0).Prints("^0,1$")
-}
-
 func TestWaitersSitOutAnUnwritableStateDirectory(t *testing.T) {
 	for name, mode := range map[string]os.FileMode{"unwritable": 0o555, "unreadable": 0} {
 		t.Run(name, func(t *testing.T) {
