@@ -31,10 +31,11 @@ func TestAServerIsDrainedForANewDriverAndTheQueueGoesOn(t *testing.T) {
 	m.Write("rules", "users = = []")
 	waiters = append(waiters, borrower)
 	for _, p := range waiters {
-		p.Says("keeping the last rules")
+		p.Says("line 1.*keeping the last rules")
 		m.Await("the driver to be let go", func() bool { _, found := p.FindChild("nvml-probe"); return !found })
 	}
 	equal(t, "waiters", len(m.Status().Queue), 4)
+	m.Run("gpurun status --prometheus").Prints("^gpurun_policy_broken 1").Prints("^gpurun_queue_length 4")
 
 	m.Write("rules", "")
 	for _, p := range waiters {

@@ -37,17 +37,6 @@ func TestRulesThatOthersCannotReadAreNamedWithTheirChmod(t *testing.T) {
 	m.AsNewUser().Run("gpurun true").Exits(0).Says("permission denied.*" + cause)
 }
 
-func TestWaitersKeepTheirRulesThroughASyntaxError(t *testing.T) {
-	m := ruled(t, "idle-4", "max_gpus = 1")
-	m.Start("gpurun -x simjob hold").Says("using")
-	waiter := enqueue(m, "true")
-	m.Write("rules", "max_gpus = = 2")
-	waiter.Says("line 1.*keeping the last rules")
-	m.Run("gpurun status --prometheus").Prints("^gpurun_policy_broken 1").Prints("^gpurun_queue_length 1")
-	m.Write("rules", "max_gpus = 2")
-	waiter.Wait().Exits(0)
-}
-
 func TestASlowDirectoryDropsNoRuleInSilenceOrForGood(t *testing.T) {
 	me, err := user.Current()
 	if err != nil {
