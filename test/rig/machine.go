@@ -217,6 +217,23 @@ func (m *Machine) PID(name string) int {
 	return m.Ready(name, 1)[0]
 }
 
+// AwaitSample waits until the machine's one job has been sampled as it is now. The first
+// reading may have begun earlier, and the third shows that the second is dealt with.
+func (m *Machine) AwaitSample() {
+	m.T.Helper()
+	m.Write("readings", "")
+	m.Await("a sample", func() bool {
+		counts := map[string]int{}
+		for reader := range strings.Lines(m.Read("readings")) {
+			counts[reader]++
+			if counts[reader] == 3 {
+				return true
+			}
+		}
+		return false
+	})
+}
+
 // Lives reports whether any process remains that did simjob's `mark name`, or
 // that descends from one. The kernel keeps count, whatever their PIDs.
 func (m *Machine) Lives(mark string) bool {

@@ -94,6 +94,14 @@ func (c cluster) jobIs(id, state string) {
 	c.Await("job "+id+" to be "+state, func() bool { return strings.Contains(c.admin("scontrol show job "+id).Stdout, "JobState="+state) })
 }
 
+// startAgain spares a requeued job Slurm's wait of two minutes. "now" is too soon: slurmd
+// refuses a credential made in the second in which it revoked the job's last one.
+func (c cluster) startAgain(id string) {
+	c.T.Helper()
+	c.jobIs(id, "PENDING")
+	c.admin("scontrol update StartTime=now+1 JobId=" + id).Exits(0)
+}
+
 // drained waits for a node's hooks to end, and returns why it is drained, if it is.
 func (c cluster) drained(node string) (reason string) {
 	c.T.Helper()

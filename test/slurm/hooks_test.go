@@ -101,9 +101,7 @@ func TestCancelAndRequeue(t *testing.T) {
 		equal(t, "drained", c.drained("n1"), "")
 	}
 	end(1, "scontrol requeue ")
-	// Slurm would wait two minutes. "now" is too soon: slurmd refuses a credential
-	// made in the second in which it revoked the job's last one.
-	c.admin("scontrol update StartTime=now+1 JobId=" + id).Exits(0)
+	c.startAgain(id)
 	end(2, "scancel ")
 }
 

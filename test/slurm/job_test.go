@@ -33,6 +33,7 @@ func TestACheckpointCompletes(t *testing.T) {
 			id := cl.submit("-w n1 --gres=gpu:1 "+c.options,
 				"exec gpurun simjob block "+c.signal+" alloc 2G ready up await-signal "+c.signal+" sleep 1s ready saved")
 			cl.PID("up")
+			cl.AwaitSample()
 			cl.admin(c.command + id).Exits(0)
 			cl.PID("saved")
 			cl.hookSays(`epilog .* GPU 0: clean$`)

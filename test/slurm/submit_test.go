@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/gpurun/gpurun/test/rig"
 )
@@ -80,7 +79,11 @@ func TestASweepAndItsFollowers(t *testing.T) {
 	l := newLogin(t)
 	l.home = `h %j $(x) "`
 	l.wrap("squeue", `[ "$SLURM_JOB_ID" ] || echo >>asked; exec /usr/bin/squeue "$@"`)
-	l.Write("train", "#!/bin/sh\necho \"$1 $GPURUN_JOB_GPU_COUNT\"\n[ \"$1\" != bad -o -e mended ] && exec simjob alloc 1G await go\n")
+	// The bad run waits too: once it has failed, a follower is refused.
+	l.Write("train", `#!/bin/sh
+		echo "$1 $GPURUN_JOB_GPU_COUNT"
+		simjob alloc 1G await go
+		[ "$1" != bad -o -e mended ]`)
 	l.do(`gpurun --slurm --dry-run --each x=1,2 --time-limit 4h ./train {x}`).Exits(0).Prints(`(?s)--time=240 .*--array=0-1.*# ./train 2`)
 	l.give(`--name 'lr%j' -n 2 --time-limit 4h --max-running 2 --notify 'echo $GPURUN_EVENT >>events' --each 'x=$(id) %A,bad,c' ./train {x}`)
 	l.give(`--name best --after 'lr%j' touch best`)
@@ -103,7 +106,9 @@ func TestASweepAndItsFollowers(t *testing.T) {
 	l.do(`gpurun --slurm --after 'lr%j' touch best`).Exits(75)
 	equal(t, "it ran", l.Exists("best"), false)
 	equal(t, "events", l.Read("events"), "start\nend\n")
-	l.do(`ls . "$HOME"/.local/state/gpurun/{logs,sweeps} | grep -c '^a.*log\|r[0-9].log$\|^[0-9a-f]*\.json$'`).Prints("^4\n")
+	// These are counted apart, since a job's ID may begin with "a" too.
+	l.do(`ls | grep -c '^a.*log'`).Prints("^1\n")
+	l.do(`ls "$HOME"/.local/state/gpurun/{logs,sweeps} | grep -c 'r[0-9].log$\|^[0-9a-f]*\.json$'`).Prints("^3\n")
 
 	l.Write("mended", "")
 	l.do(`gpurun requeue --failed && gpurun await 'lr%j' best`).Exits(0)
@@ -166,11 +171,7 @@ func TestSlurmsRequeueIsAnotherAttempt(t *testing.T) {
 	l.PID("up")
 	waiter, id := l.Start(l.line("gpurun await job")), l.slurmID("job")
 	l.admin("scontrol requeue " + id).Exits(0)
-	l.jobIs(id, "PENDING")
-	l.Await("its start", func() bool {
-		l.admin("scontrol update StartTime=now JobId=" + id)
-		return waiter.Ends(time.Second)
-	})
+	l.startAgain(id)
 	waiter.Wait().Exits(0)
 	l.do("gpurun logs job").Prints(`(?s)start\n.*requeued.*start 1\n.*retry 1 of 1.*start 1\n`)
 	equal(t, "attempts", fmt.Sprint(l.runs("job")[0].Attempts, l.runs("job")[0].Restarts), "[{request} {itself} {itself}] 2")
@@ -189,11 +190,10 @@ func TestAPreemptedStepThatExitsZeroIsNoSuccess(t *testing.T) {
 			l.PID("up")
 			id := l.slurmID("job")
 			l.jobIs(l.submit("-p urgent -w n1 --gres=gpu:4", "true"), "COMPLETED")
-			l.Await("its end", func() bool {
-				l.admin("scontrol update StartTime=now JobId=" + id)
-				return l.do("gpurun history --json job").Code == 0
-			})
-			equal(t, "attempts", fmt.Sprint(l.runs("job")[0].Attempts), c.attempts)
+			if mode == "REQUEUE" {
+				l.startAgain(id)
+			}
+			equal(t, "attempts", fmt.Sprint(l.settles("job").Attempts), c.attempts)
 			equal(t, "a success", l.do("gpurun await job").Code == 0, mode == "REQUEUE")
 		})
 	}
