@@ -37,7 +37,9 @@ func (h host) train(line string) training {
 		h.T.Fatalf("%s\nended:\n%s", line, p.Stderr())
 	}
 	pid := h.holder("running")
-	h.Await("a sample", func() bool { return h.hasNoted(pid) })
+	h.Await("the trainer on record", func() bool { return h.hasNoted(pid) })
+	// Under Docker, only a sample tells the minder who holds the GPU.
+	h.AwaitSample()
 	return training{h, p, pid}
 }
 
@@ -72,6 +74,21 @@ func (tr training) killClient() {
 		if p.Name == tr.engine {
 			_ = p.Signal(syscall.SIGKILL)
 		}
+	}
+}
+
+// abandon kills every supervisor before any can end the job. gpurun goes last: at its death
+// the kernel would continue a stopped keeper.
+func (tr training) abandon() {
+	tr.T.Helper()
+	supervisors := []proc.ID{tr.Child("job-container"), tr.Child("job-keeper"), tr.ID}
+	tr.Signal(syscall.SIGSTOP)
+	tr.Await("gpurun to stop", func() bool {
+		state, _ := tr.ID.Stat()
+		return state.Stopped()
+	})
+	for _, id := range supervisors {
+		rig.Must(tr.T, id.Signal(syscall.SIGKILL))
 	}
 }
 
@@ -155,12 +172,7 @@ func TestCleanStopsAnAbandonedContainer(t *testing.T) {
 		check := h.withBystander()
 		tr := h.train(job + h.run + "--rm --user 1000 image sh -c './train | cat >log; :'")
 		h.Await("the container on record", func() bool { return strings.Contains(h.Read("state/"+h.Records("note")[0]), "gpurun.attempt") })
-		supervisors := []proc.ID{tr.ID, tr.Child("job-keeper"), tr.Child("job-container")}
-		for _, s := range []syscall.Signal{syscall.SIGSTOP, syscall.SIGKILL} {
-			for _, id := range supervisors {
-				rig.Must(t, id.Signal(s))
-			}
-		}
+		tr.abandon()
 		equal(t, "the leftover", h.holder("leftover"), tr.pid)
 
 		addUser(h.Machine).Run("gpurun clean --yes").Exits(0).Says("nothing to clean")
