@@ -4,11 +4,12 @@ package slurm
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/test/rig"
 )
 
@@ -70,6 +71,13 @@ func (l login) settles(word string) run {
 	l.T.Helper()
 	l.Await("the end of "+word, func() bool { return l.do("gpurun history --json "+word).Code == 0 })
 	return l.runs(word)[0]
+}
+
+// launcherOf returns the gpurun of the job that does simjob's `ready name`.
+func (l login) launcherOf(name string) proc.ID {
+	l.T.Helper()
+	keeper := rig.Parent(l.PID(name))
+	return rig.Identify(rig.Parent(keeper))
 }
 
 // wrap puts a script in front of one of Slurm's commands.
@@ -213,9 +221,7 @@ func TestWhatSlurmDropsHasNotSucceeded(t *testing.T) {
 
 	// Slurm forgets the dependency, and the job's gpurun dies with its node.
 	l.admin("scontrol update Dependency= JobId=" + l.slurmID("follower")).Exits(0)
-	launcher, err := os.FindProcess(rig.Parent(rig.Parent(l.PID("killed"))))
-	rig.Must(t, err)
-	rig.Must(t, launcher.Kill())
+	rig.Must(t, l.launcherOf("killed").Signal(syscall.SIGKILL))
 	l.admin("scancel " + l.slurmID("dropped") + " " + l.slurmID("ended")).Exits(0)
 	equal(t, "killed", l.settles("killed").EndedBy, "lost")
 	l.admin("scontrol release " + l.slurmID("follower")).Exits(0)
@@ -226,10 +232,12 @@ func TestWhatSlurmDropsHasNotSucceeded(t *testing.T) {
 	equal(t, "followed", l.Exists("followed"), false)
 
 	l.give("--name onNode --sbatch=--no-requeue --sbatch=-wn1 --max-running 1 --each x=1..3 simjob ready node hold")
-	l.PID("node")
+	onNode := l.launcherOf("node")
 	l.admin("scontrol update NodeName=n1 State=down Reason=test").Exits(0)
 	l.admin("scancel --state=pending --name=onNode").Exits(0)
 	l.settles("onNode")
+	// The node is only said to be down. Its gpurun is ended, and shows as running while it stores that.
+	l.Await("the node's gpurun to end", func() bool { return !onNode.Alive() })
 	l.do("gpurun jobs onNode").Prints(`(?s)r1 +1 +failed.*r3 +3 +cancelled`)
 }
 
