@@ -7,6 +7,8 @@ import time
 from jupyter_client.manager import start_new_kernel
 
 PATIENCE = 60
+# In one long sleep, Python would overlook a signal that came just before it.
+WORK = "for _ in range(60_000): time.sleep(0.01)"
 signal.alarm(300)
 
 manager, client = start_new_kernel(kernel_name="gpurun", startup_timeout=PATIENCE)
@@ -30,7 +32,7 @@ def take_memory(mark: str) -> None:
 
 run("import os, time; print('on GPU', os.environ['CUDA_VISIBLE_DEVICES']); kept = 42")
 for press in range(4):
-    client.execute(f"open('busy.{press}', 'w').close(); time.sleep(600)", stop_on_error=False)
+    client.execute(f"open('busy.{press}', 'w').close()\n{WORK}", stop_on_error=False)
     await_file(f"busy.{press}")
     manager.interrupt_kernel()
     print(client.get_shell_msg(timeout=PATIENCE)["content"]["ename"])
