@@ -185,7 +185,9 @@ func (a *acquisition) mark(d Decision, races int) (stands bool) {
 	withdraw, err := a.book.Mark(r)
 	now, _ := a.book.Read()
 	isRival := func(e ledger.Entry) bool {
-		return e.ID != r.ID && !hasID(a.View.Marks, e.ID) && a.View.isOnAny(e, d.Choice.GPUs)
+		// A mark that was seen may have been withdrawn since, and made again elsewhere.
+		isSame := func(seen ledger.Entry) bool { return seen.ID == e.ID && seen.Since.Equal(e.Since) }
+		return e.ID != r.ID && !slices.ContainsFunc(a.View.Marks, isSame) && a.View.isOnAny(e, d.Choice.GPUs)
 	}
 	if err != nil || races >= mostRaces || !slices.ContainsFunc(now.Marks, isRival) {
 		return true
