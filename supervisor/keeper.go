@@ -206,7 +206,9 @@ func (k *keeper) outliveCaller() {
 func (k *keeper) relaySignals() bool {
 	events := k.signals.Pending()
 	for _, e := range events {
-		if e.Sender == os.Getpid() {
+		// The caller's SIGCONT is for a keeper that a SIGSTOP has caught, and not for the job.
+		isKeepersOwn := e.Signal == unix.SIGCONT && e.Sender == k.launch.Caller.PID
+		if e.Sender == os.Getpid() || isKeepersOwn {
 			continue
 		}
 		if isStop(e.Signal) {

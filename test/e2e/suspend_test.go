@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"fmt"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -200,6 +202,28 @@ func TestTerminalTheLastChildStopsWithoutAKey(t *testing.T) {
 			})
 		})
 	}
+}
+
+// A SIGSTOP for the job's group may reach the keeper only after it has told of the stop.
+func TestTerminalFgGoesOnWithAKeeperThatStoppedLate(t *testing.T) {
+	atPrompt(t, func(m *rig.Machine, term *rig.Terminal) {
+		const stops = 30
+		m.Write("child", fmt.Sprintf("simjob await go; for n in $(seq %d); do kill -STOP $$; done", stops))
+		term.Enter("gpurun --wait-children simjob fork [ exec sh child ] ready top await leave")
+		top := m.PID("top")
+		keeper := rig.Parent(top)
+		m.Write("leave", "")
+		m.Await("the top process to be reaped", func() bool { return rig.Parent(top) == 0 })
+		m.Write("go", "")
+		for range stops {
+			term.Expect("Stopped", prompt)
+			signal(keeper, syscall.SIGSTOP)
+			m.Await("the keeper to stop", func() bool { return stopped(keeper) })
+			term.Enter("fg")
+		}
+		term.Expect("exit 0 after")
+		equal(m.T, "suspensions", strings.Count(term.Output(), "is suspended"), stops)
+	})
 }
 
 func TestTerminalTheJobIsSuspendedOnlyWhileAllItsChildrenAre(t *testing.T) {
