@@ -14,6 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/gpurun/gpurun/internal/sys/proc"
 	"github.com/gpurun/gpurun/supervisor"
 )
@@ -317,5 +319,17 @@ func TestNoRequestIsOverlooked(t *testing.T) {
 	}()
 	if r := job.Wait(); !r.Status.Exited() {
 		t.Errorf("a request went unanswered for the whole grace: %+v", r)
+	}
+}
+
+func TestAKeeperThatIsStoppedBeforeTheStartGoesOn(t *testing.T) {
+	job := newJob(t)
+	keeper := job.Keeper()
+	must(t, keeper.Signal(syscall.SIGSTOP))
+	var stop unix.Siginfo
+	must(t, unix.Waitid(unix.P_PID, keeper.PID, &stop, unix.WSTOPPED|unix.WNOWAIT, nil))
+	must(t, job.Start(script("exit 3")))
+	if status := job.Wait().Status.ExitStatus(); status != 3 {
+		t.Errorf("status %d", status)
 	}
 }
