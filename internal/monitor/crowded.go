@@ -2,12 +2,29 @@ package monitor
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/sys/users"
 	"github.com/gpurun/gpurun/internal/ui/text"
 	"github.com/gpurun/gpurun/placement"
 )
+
+// endingTakes is how long a job may be sampled after it has let go of its memory.
+const endingTakes = 5 * time.Second
+
+// recent are a job's last two samples, less those of its ending.
+type recent struct {
+	shares [2]share
+	at     time.Duration
+}
+
+func (r *recent) add(at time.Duration, now share) {
+	hasJustLetGo := now.own == 0 && r.shares[1].own > 0 && at-r.at < endingTakes
+	if !hasJustLetGo {
+		r.shares, r.at = [2]share{r.shares[1], now}, at
+	}
+}
 
 // ExplainFailure notes that a job which failed was on a nearly full card, if it
 // was. It is for after Stop, with the snapshot that the verdict was given on.
@@ -25,9 +42,9 @@ func (m *Monitor) ExplainFailure(after placement.Snapshot) []Note {
 // fullest picks from the last samples. A job often dies before one shows the card
 // at its fullest, so the snapshot after its end counts too.
 func (t *track) fullest(after placement.Snapshot) share {
-	fullest := t.recent[1]
-	if t.recent[0].gpu.Free < fullest.gpu.Free {
-		fullest = t.recent[0]
+	earlier, fullest := t.recent.shares[0], t.recent.shares[1]
+	if earlier.gpu.Free < fullest.gpu.Free {
+		fullest = earlier
 	}
 	g, found := after.Find(t.launch.UUID)
 	if found && g.Free != placement.Unknown && g.Free < fullest.gpu.Free {

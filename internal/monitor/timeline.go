@@ -39,7 +39,7 @@ func (a stretch) merge(b stretch) stretch {
 func (s *timeline) add(at time.Duration, gpus []*track) {
 	sample := stretch{at: at, bytes: placement.Unknown}
 	for _, t := range gpus {
-		now := t.recent[1]
+		now := t.latest
 		sample.bytes = max(sample.bytes, now.own)
 		if now.gpu.Utilization != placement.Unknown {
 			sample.busy += int64(now.gpu.Utilization)

@@ -37,7 +37,8 @@ type track struct {
 	since    time.Duration // when it first held memory
 	growth   growth
 	idle     idleness
-	recent   [2]share
+	latest   share
+	recent   recent
 	meter    meter
 	greed    greed
 	// hadStranger and short are for its Company.
@@ -57,7 +58,7 @@ func newWatcher(choice placement.Choice, warmUp time.Duration) *watcher {
 	w := &watcher{warmUp: warmUp, touched: placement.UUIDs(choice.GPUs)}
 	for i, g := range choice.GPUs {
 		first := share{g, placement.Unknown}
-		w.gpus = append(w.gpus, &track{launch: g, reserved: choice.Shares[i].Reserved, peak: placement.Unknown, recent: [2]share{first, first}})
+		w.gpus = append(w.gpus, &track{launch: g, reserved: choice.Shares[i].Reserved, peak: placement.Unknown, latest: first, recent: recent{shares: [2]share{first, first}}})
 	}
 	return w
 }
@@ -108,7 +109,8 @@ func (w *watcher) follow(t *track, at time.Duration, now share) {
 	if now.gpu.Used == placement.Unknown {
 		return
 	}
-	t.recent = [2]share{t.recent[1], now}
+	t.latest = now
+	t.recent.add(at, now)
 	t.meter.observe(at, now, t.launch)
 	if !t.holding && t.hasBegun(now) {
 		t.holding, t.since = true, at
