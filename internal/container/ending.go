@@ -2,7 +2,7 @@ package container
 
 import (
 	"errors"
-	"strconv"
+	"fmt"
 	"strings"
 	"syscall"
 	"time"
@@ -168,15 +168,25 @@ func (c *Container) signal(to proc.ID, s syscall.Signal) {
 		_, _ = c.Engine.ask("kill", "--signal", name, c.ID)
 		return
 	}
-	// An image may lack either a shell or the program.
-	pid := proc.NumberBeside(to.PID, c.Top.PID)
-	kill := []string{"kill", "-" + name, strconv.Itoa(pid)}
-	for _, command := range [][]string{{"sh", "-c", strings.Join(kill, " ")}, kill} {
-		if pid <= 0 || !to.Alive() {
+	number, ownsNamespace := proc.NumberBeside(to.PID, c.Top.PID), proc.NumberBeside(c.Top.PID, c.Top.PID) == 1
+	for _, command := range killCommands(name, number, to.Start, ownsNamespace) {
+		if number <= 0 || !to.Alive() {
 			return
 		}
 		if _, err := c.Engine.ask(append([]string{"exec", "--user", "0", c.ID}, command...)...); err == nil {
 			return
 		}
 	}
+}
+
+// killCommands are the ways to signal a process from inside, to be tried in turn: an image
+// may lack either a shell or the program. An exec takes long, and in a PID namespace that
+// is shared the number may be a stranger's by then. There its start time must match.
+func killCommands(signal string, number int, start uint64, ownsNamespace bool) [][]string {
+	kill := fmt.Sprintf("kill -%s %d", signal, number)
+	if ownsNamespace {
+		return [][]string{{"sh", "-c", kill}, strings.Fields(kill)}
+	}
+	isSame := fmt.Sprintf(`read -r stat </proc/%d/stat && set -- ${stat##*) } && [ "${20}" = %d ]`, number, start)
+	return [][]string{{"sh", "-c", isSame + " && " + kill}}
 }

@@ -2,8 +2,10 @@ package container
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -53,5 +55,24 @@ esac
 		if _, err := os.Stat(engine + ".stopped"); (err == nil) != restarts {
 			t.Errorf("with --restart: %v, stopped: %v", restarts, err == nil)
 		}
+	}
+}
+
+func TestInASharedNamespaceOnlyTheSameProcessIsSignalled(t *testing.T) {
+	target := exec.Command("sleep", "60")
+	if err := target.Start(); err != nil {
+		t.Fatal(err)
+	}
+	stat, _ := proc.ReadStat(target.Process.Pid)
+	send := func(signal string, start uint64) {
+		for _, command := range killCommands(signal, stat.PID, start, false) {
+			_ = exec.Command(command[0], command[1:]...).Run()
+		}
+	}
+	send("KILL", stat.Start-1)
+	send("TERM", stat.Start)
+	_ = target.Wait()
+	if got := target.ProcessState.Sys().(syscall.WaitStatus).Signal(); got != syscall.SIGTERM {
+		t.Errorf("it died of %v", got)
 	}
 }
