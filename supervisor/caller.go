@@ -183,7 +183,7 @@ func (c *caller) topExited(status *unix.WaitStatus) {
 
 func (c *caller) deadlineSet(d deadline) {
 	isFirst := c.killAt.IsZero()
-	c.cause, c.grace, c.killAt = d.Cause, d.Grace, time.Now().Add(d.Left)
+	c.cause, c.grace, c.killAt = d.Cause, d.Grace, d.At.Time()
 	if isFirst {
 		c.notify(Event{Kind: Ending, Deadline: c.killAt})
 	}

@@ -83,8 +83,9 @@ type news struct {
 
 // A deadline says that the job is ending, and when it gets SIGKILL.
 type deadline struct {
-	Cause       Cause
-	Grace, Left time.Duration
+	Cause Cause
+	Grace time.Duration
+	At    proc.Instant
 }
 
 type outcome struct {

@@ -120,7 +120,7 @@ func (t *tree) setDeadline(cause Cause, grace time.Duration) {
 	}
 	t.grace.length = grace
 	t.grace.endsAt = earliest(t.grace.endsAt, time.Now().Add(grace))
-	t.tell(news{Deadline: &deadline{Cause: t.outcome.Cause, Grace: grace, Left: time.Until(t.grace.endsAt)}})
+	t.tell(news{Deadline: &deadline{Cause: t.outcome.Cause, Grace: grace, At: proc.InstantOf(t.grace.endsAt)}})
 }
 
 // step does what is due. It returns when to call it again, which may be never.

@@ -68,7 +68,7 @@ func (m *Minder) start() (proc.ID, error) {
 	_ = m.conn.Send(order{Terms: &m.terms, Container: &m.container}, files...)
 	m.offer(order{Holders: m.holders})
 	if !m.deadline.IsZero() {
-		m.offer(order{EndWithin: new(time.Until(m.deadline))})
+		m.offer(order{EndBy: new(proc.InstantOf(m.deadline))})
 	}
 	return stat.ID, nil
 }
@@ -172,7 +172,7 @@ func (m *Minder) EndBy(deadline time.Time) {
 	defer m.mu.Unlock()
 	if m.deadline.IsZero() || deadline.Before(m.deadline) {
 		m.deadline = deadline
-		m.offer(order{EndWithin: new(time.Until(deadline))})
+		m.offer(order{EndBy: new(proc.InstantOf(deadline))})
 		m.helper.Signal(unix.SIGCONT)
 	}
 }

@@ -19,10 +19,10 @@ const slowestSearch = time.Second
 
 // An order goes from the launcher to the minder. The first has Terms.
 type order struct {
-	Terms     *Terms         `json:",omitempty"`
-	Container *Container     `json:",omitempty"`
-	EndWithin *time.Duration `json:",omitempty"`
-	Holders   []int          `json:",omitempty"`
+	Terms     *Terms        `json:",omitempty"`
+	Container *Container    `json:",omitempty"`
+	EndBy     *proc.Instant `json:",omitempty"`
+	Holders   []int         `json:",omitempty"`
 }
 
 // news goes back: when the container runs, and when it has ended.
@@ -96,13 +96,13 @@ func (m *minding) takeOrders() {
 	for {
 		o, err := m.conn.Receive(time.Time{})
 		m.mu.Lock()
-		if o.EndWithin != nil {
-			m.deadline = time.Now().Add(*o.EndWithin)
+		if o.EndBy != nil {
+			m.deadline = o.EndBy.Time()
 		} else if err == nil {
 			m.holders = o.Holders
 		}
 		m.mu.Unlock()
-		if o.EndWithin != nil || err != nil {
+		if o.EndBy != nil || err != nil {
 			select {
 			case m.ending <- unix.SIGTERM:
 			default:
