@@ -37,16 +37,25 @@ type background struct {
 
 // A started is a command that the script left running.
 type started struct {
-	name  string
-	works bool // it, or a process below it, has had a GPU open
-	dying bool // it had a SIGTERM pending when it was found
+	name   string
+	worker proc.ID // the first process seen with a GPU open: it, or the topmost below it
+	dying  bool    // it had a SIGTERM pending when it was found
+	script script  // what it does itself, unless it is the worker
+}
+
+func (c *started) works() bool { return c.worker.PID != 0 }
+
+// endedWithWorker is true of an inner script whose last command is still at work.
+func (c *started) endedWithWorker() bool {
+	worker, remains := c.worker.Stat()
+	return remains && len(c.script.startedLast([]proc.Stat{worker})) > 0
 }
 
 func (b *background) isWarmingUp(now time.Time) bool { return now.Before(b.warmUpEnds) }
 
 func (b *background) lasts(now time.Time) bool {
 	for _, command := range b.commands {
-		if command.works || b.isWarmingUp(now) {
+		if command.works() || b.isWarmingUp(now) {
 			return true
 		}
 	}
@@ -166,14 +175,30 @@ func (b *background) await(commands []proc.Stat) {
 
 func (t *tree) lookForWork() {
 	for pid, command := range t.background.commands {
-		if command.works {
+		if command.worker.PID == pid {
 			continue
 		}
-		if p, err := proc.ReadStat(pid); err == nil {
-			command.name = p.Name
-			command.works = slices.ContainsFunc(withDescendants([]proc.Stat{p}), t.worksOnGPU)
+		now := proc.Uptime()
+		p, err := proc.ReadStat(pid)
+		if err != nil {
+			continue
+		}
+		doing, last := readWrapped(p)
+		command.script.saw(doing, birth(last), now)
+		if !command.works() {
+			command.name, command.worker = p.Name, t.workerOf(p)
 		}
 	}
+}
+
+// workerOf returns the zero ID if the command has no GPU open.
+func (t *tree) workerOf(command proc.Stat) proc.ID {
+	for _, p := range withDescendants([]proc.Stat{command}) {
+		if t.worksOnGPU(p) {
+			return p.ID
+		}
+	}
+	return proc.ID{}
 }
 
 func (t *tree) worksOnGPU(p proc.Stat) bool {
@@ -194,15 +219,24 @@ func (t *tree) commandEnded(pid int, status unix.WaitStatus) {
 		return
 	}
 	delete(b.commands, pid)
-	b.workEnded = b.workEnded || command.works
 	// One that dies in the warm-up may have had a GPU between two looks, or been about to.
-	mayBeWork := command.works || b.isWarmingUp(time.Now())
+	mayBeWork := command.works() || b.isWarmingUp(time.Now())
 	if mayBeWork && (t.grace.begun() || !b.endedByScript(command, status)) {
 		t.noteStatus(status)
 	}
-	// It may have handed on in turn, as setsid does. What a trainer leaves are leftovers.
-	if mayBeWork && status == 0 && !b.workEnded && !t.grace.begun() {
+	// It may have handed on in turn, as setsid does, even after its trainer had begun.
+	leftItsWorker := status == 0 && command.endedWithWorker()
+	if command.works() && !leftItsWorker {
+		b.workEnded = true
+	}
+	if t.grace.begun() {
+		return
+	}
+	// What a trainer leaves are leftovers.
+	mayHaveHandedOn := mayBeWork && status == 0 && !b.workEnded
+	if leftItsWorker || mayHaveHandedOn {
 		b.await(slices.DeleteFunc(t.newCommands(), b.script.wentOnAfter))
+		b.nextLook = time.Now()
 	}
 }
 

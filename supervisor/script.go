@@ -99,6 +99,8 @@ func readOccupation(p proc.Stat) (doing occupation, command proc.Stat) {
 		return pausing, p
 	case !asleep && proc.Executable(p.PID) == "": // it is exiting
 		return between, p
+	case !asleep && p.Name == "setsid": // it has only to fork and exit
+		return between, p
 	case !isShell(p):
 		return waiting, p
 	case !asleep:

@@ -84,6 +84,22 @@ func TestADetachedScriptsLastCommandsAreItsWork(t *testing.T) {
 	}
 }
 
+func TestAnInnerScriptMayEndAfterItsTrainerHasBegun(t *testing.T) {
+	m := withLateTrainer(t)
+	m.Write("open", "")
+	m.Write("stay", "")
+	// The loop stands for a wait for a core.
+	m.Write("script", "sh -c './train a 3 & while [ -e stay ]; do :; done' &")
+	id := detach(m, "--output out --warm-up 1h sh script")
+	inner := rig.Parent(m.PID("up"))
+	m.AwaitSample()
+	rig.Must(t, os.Remove(m.Path("stay")))
+	m.Await("the inner script to be reaped", func() bool { return rig.Parent(inner) == 0 })
+	m.Run("gpurun --name probe -x true").Exits(75)
+	m.Write("a.go", "")
+	m.Run("gpurun await " + id).Exits(3)
+}
+
 // keepsExitStatuses reports whether the kernel tells how another's child has ended.
 func keepsExitStatuses(t *testing.T) bool {
 	child := exec.Command("true")
