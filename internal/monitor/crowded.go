@@ -2,7 +2,6 @@ package monitor
 
 import (
 	"fmt"
-	"time"
 
 	"github.com/gpurun/gpurun/internal/holding"
 	"github.com/gpurun/gpurun/internal/sys/users"
@@ -10,19 +9,11 @@ import (
 	"github.com/gpurun/gpurun/placement"
 )
 
-// endingTakes is how long a job may be sampled after it has let go of its memory.
-const endingTakes = 5 * time.Second
-
-// recent are a job's last two samples, less those of its ending.
-type recent struct {
-	shares [2]share
-	at     time.Duration
-}
-
-func (r *recent) add(at time.Duration, now share) {
-	hasJustLetGo := now.own == 0 && r.shares[1].own > 0 && at-r.at < endingTakes
-	if !hasJustLetGo {
-		r.shares, r.at = [2]share{r.shares[1], now}, at
+// remember keeps the latest sample for ExplainFailure. Those of a job that has died and
+// let go would push out the ones that say why.
+func (t *track) remember(jobLives bool) {
+	if jobLives || t.latest.own != 0 {
+		t.recent = [2]share{t.recent[1], t.latest}
 	}
 }
 
@@ -42,7 +33,7 @@ func (m *Monitor) ExplainFailure(after placement.Snapshot) []Note {
 // fullest picks from the last samples. A job often dies before one shows the card
 // at its fullest, so the snapshot after its end counts too.
 func (t *track) fullest(after placement.Snapshot) share {
-	earlier, fullest := t.recent.shares[0], t.recent.shares[1]
+	earlier, fullest := t.recent[0], t.recent[1]
 	if earlier.gpu.Free < fullest.gpu.Free {
 		fullest = earlier
 	}

@@ -239,6 +239,10 @@ func (m *Monitor) sample(ctx context.Context) (inDoubt bool) {
 	m.failures, m.last = 0, s
 	m.listed = m.attribute(s)
 	m.say(m.watcher.observe(m.age(), s, m.owns))
+	jobLives := slices.ContainsFunc(m.members, process.ID.Alive)
+	for _, t := range m.watcher.gpus {
+		t.remember(jobLives)
+	}
 	m.noteIntruder(s)
 	m.followCompany(s)
 	m.enforceLimit(s)

@@ -38,7 +38,7 @@ type track struct {
 	growth   growth
 	idle     idleness
 	latest   share
-	recent   recent
+	recent   [2]share
 	meter    meter
 	greed    greed
 	// hadStranger and short are for its Company.
@@ -58,7 +58,7 @@ func newWatcher(choice placement.Choice, warmUp time.Duration) *watcher {
 	w := &watcher{warmUp: warmUp, touched: placement.UUIDs(choice.GPUs)}
 	for i, g := range choice.GPUs {
 		first := share{g, placement.Unknown}
-		w.gpus = append(w.gpus, &track{launch: g, reserved: choice.Shares[i].Reserved, peak: placement.Unknown, latest: first, recent: recent{shares: [2]share{first, first}}})
+		w.gpus = append(w.gpus, &track{launch: g, reserved: choice.Shares[i].Reserved, peak: placement.Unknown, latest: first, recent: [2]share{first, first}})
 	}
 	return w
 }
@@ -110,7 +110,6 @@ func (w *watcher) follow(t *track, at time.Duration, now share) {
 		return
 	}
 	t.latest = now
-	t.recent.add(at, now)
 	t.meter.observe(at, now, t.launch)
 	if !t.holding && t.hasBegun(now) {
 		t.holding, t.since = true, at
