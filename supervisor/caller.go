@@ -68,7 +68,6 @@ func (c *caller) wait() Result {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	c.signals.Unblock()
-	c.reapOthers() // the keeper may have been stopped before SIGCHLD was caught
 	for c.done == nil {
 		next := c.turn()
 		c.await(next)

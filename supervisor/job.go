@@ -106,6 +106,7 @@ func (j *Job) StartContext(ctx context.Context, c Command) error {
 	if err != nil {
 		return err
 	}
+	j.keeper.Signal(unix.SIGCONT) // it may have been stopped before SIGCHLD was caught
 	if err := j.sendLaunch(c, dir, caller.jobWantsTerminal); err != nil {
 		caller.release()
 		return fmt.Errorf("the keeper process did not start: %w", err)
