@@ -2,7 +2,6 @@ package supervisor
 
 import (
 	"maps"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -27,12 +26,12 @@ type background struct {
 	staggered staggered
 	since     time.Time // when the script began, and then when it ended
 	nextLook  time.Time
-	isProgram bool // the top process was last seen to be no shell, and no wrapper of one
 
 	awaited    bool             // the script has ended, and the job has not
 	commands   map[int]*started // by PID, until reaped
 	warmUpEnds time.Time
-	workEnded  bool // a command that had a GPU has ended
+	workEnded  bool        // a command that had a GPU has ended
+	leftovers  []proc.Stat // of such commands
 }
 
 // A started is a command that the script left running.
@@ -44,12 +43,6 @@ type started struct {
 }
 
 func (c *started) works() bool { return c.worker.PID != 0 }
-
-// endedWithWorker is true of an inner script whose last command is still at work.
-func (c *started) endedWithWorker() bool {
-	worker, remains := c.worker.Stat()
-	return remains && len(c.script.startedLast([]proc.Stat{worker})) > 0
-}
 
 func (b *background) isWarmingUp(now time.Time) bool { return now.Before(b.warmUpEnds) }
 
@@ -98,20 +91,11 @@ func (t *tree) followBackground(now time.Time) {
 }
 
 func (t *tree) lookAtScript() {
-	now := proc.Uptime()
 	if proc.ReadOrigin(t.top).Forked { // it is still the keeper's fork
 		return
 	}
-	top, err := proc.ReadStat(t.top)
-	if err != nil {
-		return
-	}
 	b := &t.background
-	if program := proc.Executable(top.PID); program != "" { // else it is exiting
-		b.isProgram = !isShellName(program) && !slices.Contains(wrappers, filepath.Base(program))
-	}
-	doing, command := readWrapped(top)
-	b.script.saw(doing, birth(command), now)
+	doing, command := b.script.look(t.top)
 	b.staggered.forget(b.script.wentOnAfter)
 	if doing == pausing {
 		b.staggered.add(t.commandsBeside(command))
@@ -146,9 +130,14 @@ func (t *tree) beginBackground() {
 	if len(b.commands) == 0 {
 		return
 	}
-	b.awaited, b.since, b.nextLook = true, time.Now(), time.Now()
-	b.warmUpEnds = b.since.Add(t.terms.WarmUp)
+	b.awaited = true
+	b.beginWarmUp(t.terms.WarmUp)
 	t.tell(news{Event: b.event(AwaitingBackground)})
+}
+
+func (b *background) beginWarmUp(length time.Duration) {
+	now := time.Now()
+	b.since, b.nextLook, b.warmUpEnds = now, now, now.Add(length)
 }
 
 // newCommands lists the children, dead or alive, that an & started and are not yet awaited.
@@ -157,7 +146,7 @@ func (t *tree) newCommands() (found []proc.Stat) {
 		if t.background.commands[pid] != nil {
 			continue
 		}
-		if p, err := proc.ReadStat(pid); err == nil && cameOfAmpersand(p, t.top, t.background.isProgram) {
+		if p, err := proc.ReadStat(pid); err == nil && cameOfAmpersand(p, t.top, t.background.script.isProgram) {
 			found = append(found, p)
 		}
 	}
@@ -178,14 +167,11 @@ func (t *tree) lookForWork() {
 		if command.worker.PID == pid {
 			continue
 		}
-		now := proc.Uptime()
-		p, err := proc.ReadStat(pid)
-		if err != nil {
+		command.script.look(pid)
+		if command.works() {
 			continue
 		}
-		doing, last := readWrapped(p)
-		command.script.saw(doing, birth(last), now)
-		if !command.works() {
+		if p, err := proc.ReadStat(pid); err == nil {
 			command.name, command.worker = p.Name, t.workerOf(p)
 		}
 	}
@@ -224,20 +210,39 @@ func (t *tree) commandEnded(pid int, status unix.WaitStatus) {
 	if mayBeWork && (t.grace.begun() || !b.endedByScript(command, status)) {
 		t.noteStatus(status)
 	}
-	// It may have handed on in turn, as setsid does, even after its trainer had begun.
-	leftItsWorker := status == 0 && command.endedWithWorker()
-	if command.works() && !leftItsWorker {
-		b.workEnded = true
+	if mayBeWork && !t.grace.begun() {
+		t.sortOrphans(pid, command, status)
 	}
-	if t.grace.begun() {
+}
+
+// sortOrphans awaits what a command has handed on in turn, as setsid and an inner script
+// do. What a trainer leaves are leftovers.
+func (t *tree) sortOrphans(pid int, command *started, status unix.WaitStatus) {
+	b := &t.background
+	orphans := without(slices.DeleteFunc(t.newCommands(), b.script.wentOnAfter), b.leftovers)
+	if !command.works() {
+		if status == 0 {
+			b.await(orphans)
+		}
 		return
 	}
-	// What a trainer leaves are leftovers.
-	mayHaveHandedOn := mayBeWork && status == 0 && !b.workEnded
-	if leftItsWorker || mayHaveHandedOn {
-		b.await(slices.DeleteFunc(t.newCommands(), b.script.wentOnAfter))
-		b.nextLook = time.Now()
+	var last []proc.Stat
+	isScript := command.worker.PID != pid && !command.script.isProgram
+	if isScript && status == 0 {
+		last = command.script.startedLast(slices.DeleteFunc(slices.Clone(orphans), isProgramsFork))
 	}
+	b.workEnded = true
+	b.leftovers = append(b.leftovers, without(orphans, last)...)
+	if len(last) > 0 {
+		b.await(last)
+		b.beginWarmUp(t.terms.WarmUp)
+	}
+}
+
+func without(processes, others []proc.Stat) []proc.Stat {
+	return slices.DeleteFunc(slices.Clone(processes), func(p proc.Stat) bool {
+		return slices.ContainsFunc(others, func(other proc.Stat) bool { return other.ID == p.ID })
+	})
 }
 
 // endedByScript spots the server in `serve & check; kill $!`. A fatal signal stays pending

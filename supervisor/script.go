@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"cmp"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -30,13 +31,30 @@ const (
 	pausing                   // in sleep(1)
 )
 
-// A script is what the looks at the top process have shown.
+// A script is what the looks at the top process, or at one of its last commands, have shown.
 type script struct {
+	isProgram    bool          // it was last seen to be no shell, and no wrapper of one
 	waitingSince time.Duration // zero after a pause
 	waitedAt     time.Duration // the last look that found it waiting for more than a brief time
 	pausedAt     time.Duration
 	// These are the starts of the last two sleeps.
 	lastPause, pauseBefore time.Duration
+}
+
+// look reads what the script is doing, and takes that in.
+func (s *script) look(pid int) (doing occupation, command proc.Stat) {
+	now := proc.Uptime()
+	p, err := proc.ReadStat(pid)
+	if err != nil {
+		return between, p
+	}
+	if program := proc.Executable(pid); program != "" { // else it is exiting
+		name := filepath.Base(program)
+		s.isProgram = !isShellName(name) && !slices.Contains(wrappers, name) && name != "setsid"
+	}
+	doing, command = readWrapped(p)
+	s.saw(doing, birth(command), now)
+	return doing, command
 }
 
 // saw takes in a look. began is the start of the command that it found.
@@ -129,4 +147,10 @@ func cameOfAmpersand(p proc.Stat, jobsGroup int, topIsProgram bool) bool {
 	}
 	signals := proc.ReadSignals(p.PID)
 	return signals.Ignored.Has(unix.SIGQUIT) || signals.Caught.Has(unix.SIGQUIT)
+}
+
+// isProgramsFork spots a worker such as a data loader, where SIGQUIT tells nothing: all
+// below an & ignore it.
+func isProgramsFork(p proc.Stat) bool {
+	return !isShell(p) && p.Name != "setsid" && proc.ReadOrigin(p.PID).Forked
 }

@@ -84,20 +84,27 @@ func TestADetachedScriptsLastCommandsAreItsWork(t *testing.T) {
 	}
 }
 
-func TestAnInnerScriptMayEndAfterItsTrainerHasBegun(t *testing.T) {
-	m := withLateTrainer(t)
-	m.Write("open", "")
-	m.Write("stay", "")
-	// The loop stands for a wait for a core.
-	m.Write("script", "sh -c './train a 3 & while [ -e stay ]; do :; done' &")
-	id := detach(m, "--output out --warm-up 1h sh script")
-	inner := rig.Parent(m.PID("up"))
-	m.AwaitSample()
-	rig.Must(t, os.Remove(m.Path("stay")))
-	m.Await("the inner script to be reaped", func() bool { return rig.Parent(inner) == 0 })
-	m.Run("gpurun --name probe -x true").Exits(75)
-	m.Write("a.go", "")
-	m.Run("gpurun await " + id).Exits(3)
+func TestAnInnerScriptThatHadAGPUMayEndWithATrainer(t *testing.T) {
+	t.Parallel()
+	for name, inner := range map[string]string{
+		// The loop stands for a wait for a core.
+		"that has begun": "./train a 3 & until [ -e leave ] || [ ! -e inner ]; do :; done",
+		"after another":  "simjob alloc 1G ready up await leave; ./train a 3 &",
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := withLateTrainer(t)
+			m.Write("open", "")
+			m.Write("inner", inner)
+			id := detach(m, "--output out --warm-up 1h sh -c 'sh inner &'")
+			script := rig.Parent(m.PID("up"))
+			m.AwaitSample()
+			m.Write("leave", "")
+			m.Await("the inner script to be reaped", func() bool { return rig.Parent(script) == 0 })
+			m.Run("gpurun --name probe -x true").Exits(75)
+			m.Write("a.go", "")
+			m.Run("gpurun await " + id).Exits(3)
+		})
+	}
 }
 
 // keepsExitStatuses reports whether the kernel tells how another's child has ended.
