@@ -47,6 +47,7 @@ func TestAServerIsDrainedForANewDriverAndTheQueueGoesOn(t *testing.T) {
 func TestAJobThatFollowsAnotherKeepsTheLastRulesThatItCouldRead(t *testing.T) {
 	m := ruled(t, oneCard, "")
 	first := m.Start("gpurun --name first simjob await go").Says("using")
+	awaitLive(m, 1)
 	follower := m.Start("gpurun --after first true")
 	m.Await("it to queue", func() bool { return len(m.Status().Queue) == 1 })
 	m.Write("rules", "max_gpus = 0\nmistake = 1")
