@@ -39,7 +39,8 @@ func TestCleanYesEndsOnlyLeftovers(t *testing.T) {
 	}
 	me.Run("gpurun status").Prints(fmt.Sprintf("GPU 1: 2 GiB has no live owner; probably pinned by %d$", m.PID("suspect"))).Prints("run: gpurun clean$").Prints(" dead$")
 
-	me.Run("gpurun clean").Exits(0).Prints("leftover").Prints("suspect").Prints("stopped").Omits(fmt.Sprint(" ", m.PID("theirs"), " "))
+	theirPID := fmt.Sprintf(" %d [^M]", m.PID("theirs")) // and no such number of MiB
+	me.Run("gpurun clean").Exits(0).Prints("leftover").Prints("suspect").Prints("stopped").Omits(theirPID)
 	me.Run("gpurun clean --yes --dry-run").Exits(0).Says("would end 3 processes")
 	me.Run("gpurun clean --all-users").Exits(125).Says("needs root")
 	m.Run("gpurun clean --dry-run").Omits("leftover  *simjob")
