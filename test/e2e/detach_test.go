@@ -74,7 +74,7 @@ func TestASweepOutlivesItsTerminal(t *testing.T) {
 
 	m.Run("gpurun await 'lr-*' best").Exits(1).Says(`job \w{8} \(lr-0.01\) failed with status 1`)
 	equal(t, "failures", fates(m, "--failed"), "best:dependency:75 lr-0.01:itself:1")
-	m.Run("gpurun logs lr-0.1").Prints(`gpurun: using GPU 0.*\ntraining 0.1\ngpurun: exit 0 after.*freed\n\z`)
+	m.Run("gpurun logs lr-0.1").Prints(`gpurun: using GPU 0.*\ntraining 0.1\n` + endLine + ` after.*freed\n\z`)
 	m.Run("gpurun logs").Prints(`\(lr-0.01\) failed with status 1, so this one was not started`)
 
 	m.Write("mended", "")
@@ -140,7 +140,7 @@ func TestOutputIsAppendedTo(t *testing.T) {
 	m := unattended(t, "idle-1")
 	m.Write("out", "earlier\n")
 	m.Run("gpurun await " + detach(m, "--output out sh -c 'echo one; echo two >&2'")).Exits(0)
-	m.Run("gpurun logs").Prints(`\Aearlier\ngpurun: using.*\none\ntwo\ngpurun: exit 0`)
+	m.Run("gpurun logs").Prints(`\Aearlier\ngpurun: using.*\none\ntwo\n` + endLine)
 	equal(t, "log", storedRuns(m, "")[0].Log, m.Path("out"))
 }
 
@@ -153,7 +153,7 @@ func TestLogsFollowsAJobFromTheQueue(t *testing.T) {
 	m.Write("first", "")
 	m.Await("the job's line", func() bool { return strings.Contains(p.Stdout(), "begun") })
 	m.Write("second", "")
-	p.Wait().Exits(0).Prints(`^done\ngpurun: exit 0`)
+	p.Wait().Exits(0).Prints(`^done\n` + endLine)
 }
 
 func TestAwaitOnATerminal(t *testing.T) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,7 +59,8 @@ func TestABorrowerWithNoSizeYetKeepsItsRulesOverRestarts(t *testing.T) {
 		if message.Event == "start" {
 			equal(t, "the rule is named", strings.Contains(message.Message, "default_time_limit"), true)
 		}
-		if message.Event != "queued" && message.Event != "blocked" {
+		dependsOnTiming := slices.Contains([]string{"queued", "blocked", "verifying"}, message.Event)
+		if !dependsOnTiming {
 			events = append(events, message.Event)
 		}
 	}

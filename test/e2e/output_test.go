@@ -21,6 +21,10 @@ func family(m *rig.Machine, id string) map[string]proc.ID {
 	return all
 }
 
+// endLine is the pattern for how a job's last line begins. On a slow machine, gpurun first
+// says that it is waiting for the memory.
+const endLine = `(gpurun: waiting for the GPU memory.*\n)?gpurun: exit 0`
+
 func awaitLog(m *rig.Machine, text string) {
 	m.T.Helper()
 	m.Await(text+" in the log", func() bool { return strings.Contains(m.Read("log"), text) })
@@ -40,13 +44,13 @@ func TestNothingEmptiesALog(t *testing.T) {
 	const notify = `--notify '[ $GPURUN_EVENT = start ] || echo told >/dev/stderr' `
 	detach(m, notify+`--output log sh -c 'echo first; echo second >/dev/stderr; echo third | tee /dev/stdout'`)
 	awaitLog(m, "told")
-	m.Run("gpurun logs").Prints(`\Aearlier\ngpurun: using.*\nfirst\nsecond\nthird\nthird\ngpurun: exit 0.*\ntold\n\z`)
+	m.Run("gpurun logs").Prints(`\Aearlier\ngpurun: using.*\nfirst\nsecond\nthird\nthird\n` + endLine + `.*\ntold\n\z`)
 }
 
 func TestGpurunsLineDoesNotJoinAProgressBar(t *testing.T) {
 	m := unattended(t, "idle-1")
 	m.Run("gpurun await " + detach(m, `printf '\r50%%'`)).Exits(0)
-	m.Run("gpurun logs").Prints(`\n\r50%\ngpurun: exit 0.*\n\z`)
+	m.Run("gpurun logs").Prints(`\n\r50%\n` + endLine + `.*\n\z`)
 }
 
 func TestNoOneKilledProcessCostsAJobItsOutput(t *testing.T) {
@@ -86,7 +90,7 @@ func TestADetachedJobSavesAtAShutdown(t *testing.T) {
 	}
 	m.Write("go", "")
 	m.Run("gpurun await " + id)
-	m.Run("gpurun logs").Prints(`^saved\ngpurun: exit 0.*memory freed`)
+	m.Run("gpurun logs").Prints(`^saved\n` + endLine + `.*memory freed`)
 }
 
 func TestSystemdsSIGTERMIsNotRepeated(t *testing.T) {

@@ -74,7 +74,8 @@ func TestRanksOfOneStepShareItsGPUs(t *testing.T) {
 			c.jobIs(id, "COMPLETED")
 			log := c.Read(id + ".log")
 			equal(t, "verdicts, in\n"+log, strings.Count(log, "GPUs 0,1,2,3 memory freed\n"), 4)
-			equal(t, "lines, in\n"+log, strings.Count(log, "\n"), 8)
+			slowVerdicts := strings.Count(log, "waiting for the GPU memory")
+			equal(t, "lines, in\n"+log, strings.Count(log, "\n")-slowVerdicts, 8)
 		})
 	}
 }
