@@ -67,3 +67,9 @@ show gpurun --detach --preemptible --name long ./pretrain
 simjob await begun
 show gpurun -m 6G ./fit 0.001
 show gpurun logs -f long
+
+# A detached gpurun still writes here for a moment after its job has ended.
+gpurun=$(command -v gpurun)
+for process in /proc/[0-9]*; do
+	while [ "$process/cwd" -ef . ] && [ "$process/exe" -ef "$gpurun" ]; do sleep 0.05; done
+done
