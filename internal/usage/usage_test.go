@@ -57,6 +57,13 @@ func expect(t *testing.T, d Dir, live []Run, problems Problems, want ...string) 
 
 func recorder(d Dir) *Recorder { return newRecorder(func() Dir { return d }) }
 
+// flush waits for the last write. Flush alone gives up on a disk that is busy for a second.
+func flush(t *testing.T, r *Recorder) {
+	t.Helper()
+	<-r.latest.done
+	must(t, r.Flush(context.Background()))
+}
+
 func TestVersion1(t *testing.T) {
 	want := Run{
 		ID: "3fa9c1d2", Host: "lab1", Start: start, End: start.Add(time.Hour), Waited: 1500 * time.Millisecond,
@@ -152,7 +159,7 @@ func TestARunCountsOnceAtEachStage(t *testing.T) {
 	// The third is too soon after the second.
 	for _, age := range []time.Duration{time.Second, time.Minute, 61 * time.Second} {
 		r.Progress(run("a", age, Running))
-		must(t, r.Flush(context.Background()))
+		flush(t, r)
 	}
 	expect(t, d, live, Problems{}, "a 1h0m0s running")
 	expect(t, d, nil, Problems{}, "a 1m0s running")
@@ -160,7 +167,7 @@ func TestARunCountsOnceAtEachStage(t *testing.T) {
 	own, err := os.ReadFile(filepath.Join(d.Path, r.own))
 	must(t, err)
 	r.Finish(run("a", 2*time.Minute, "yield"))
-	must(t, r.Flush(context.Background()))
+	flush(t, r)
 	if entries, _ := os.ReadDir(d.Path); len(entries) != 1 {
 		t.Errorf("the directory has %v", entries)
 	}
@@ -185,7 +192,7 @@ func TestNothingIsWrittenThroughAnotherName(t *testing.T) {
 			must(t, squat(victim, filepath.Join(d.Path, logName(start))))
 			r := recorder(d)
 			r.Finish(run("a", time.Second, "itself"))
-			must(t, r.Flush(context.Background()))
+			flush(t, r)
 			expect(t, d, nil, Problems{}, "a 1s itself")
 			if info, err := os.Stat(victim); err != nil || info.Size() > 0 || info.Mode() != 0o600 {
 				t.Errorf("the other file is now %+v, %v", info, err)
