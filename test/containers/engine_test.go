@@ -159,7 +159,9 @@ func withEach(t *testing.T, test func(*testing.T, host)) {
 func (h host) containers() string {
 	h.T.Helper()
 	const list = `for id in $(podman ps -aq); do podman inspect -f '{{.Name}} {{.State.Status}}' $id; done | sort`
-	return strings.ReplaceAll(strings.TrimSpace(h.owner.Shell(list).Stdout), "\n", ", ")
+	listed := strings.TrimSpace(h.owner.Shell(list).Stdout)
+	// One that has exited is "stopped" until podman has tidied up after it.
+	return strings.NewReplacer(" stopped", " exited", "\n", ", ").Replace(listed)
 }
 
 // holder waits until status shows a process on a GPU, in that state and with a job's name.
