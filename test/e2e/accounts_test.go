@@ -86,7 +86,7 @@ func TestEveryoneCanReadWhoUsedWhat(t *testing.T) {
 	first := ana.Start("gpurun -d 1 -m 6G simjob alloc 2G busy 80 ready top await secret")
 	m.PID("top")
 	second := ben.Start("gpurun -w -x -d 1,2 -n 2 sh -c 'exit 3'").Says("in line")
-	sampled(m)
+	m.AwaitSample()
 	m.Write("secret", "")
 	first.Wait().Exits(0)
 	second.Wait().Exits(3)

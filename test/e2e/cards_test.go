@@ -131,7 +131,7 @@ func TestThreadIDsStandForTheirProcess(t *testing.T) {
 		m := machine(t, threads+"release-delay 500s\n"+card)
 		p := m.Start("gpurun -m 8G --report r --verify-timeout 0.2 simjob alloc 4G ready top await go")
 		top := m.PID("top")
-		sampled(m)
+		m.AwaitSample()
 		equal(t, "available", *m.Status().GPUs[0].Available, 24*gib-303*mib-8*gib)
 		m.Write("go", "")
 		p.Wait().Exits(123).Says(fmt.Sprintf(`process %d \(gone\) still holds 4 GiB`, top))

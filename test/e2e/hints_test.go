@@ -13,7 +13,7 @@ func TestAnOverrunOfALearnedSizeAsksForNoOption(t *testing.T) {
 	m.Write("train", "#!/bin/sh\nexec simjob alloc $SIZE ready up await go")
 	first := m.With("SIZE=1G").Start("gpurun -m auto ./train")
 	m.PID("up")
-	sampled(m)
+	m.AwaitSample()
 	m.Write("go", "")
 	first.Wait().Exits(0).Says("peak 1 GiB")
 	m.Run("rm go").Exits(0)

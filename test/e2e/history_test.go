@@ -29,7 +29,7 @@ func train(m *rig.Machine, line string) rig.Result {
 	m.Run("rm -f top go")
 	p := m.Start("gpurun " + line)
 	m.PID("top")
-	sampled(m)
+	m.AwaitSample()
 	m.Write("go", "")
 	return p.Wait()
 }
@@ -62,7 +62,7 @@ func TestAutoLearnsFromOtherArgumentsWithinABatch(t *testing.T) {
 	m.Run("rm top go")
 	first := detach(m, "-m auto sh train.sh 5G top go")
 	m.PID("top")
-	sampled(m)
+	m.AwaitSample()
 	detach(m, "-m auto sh train.sh 5G long end")
 	m.PID("long")
 	m.Write("go", "")

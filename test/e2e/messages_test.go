@@ -42,12 +42,12 @@ func TestIntruder(t *testing.T) {
 			m.PID("up")
 			desktop := m.Start("simjob draw 100M ready desktop await gone")
 			m.PID("desktop")
-			sampled(m)
+			m.AwaitSample()
 			m.Write("gone", "")
 			desktop.Wait()
 			stranger := m.Start("simjob alloc 10G ready stranger hold")
 			m.PID("stranger")
-			sampled(m)
+			m.AwaitSample()
 			m.Write("go", "")
 			r := p.Wait().Exits(0)
 			if says == "" {
@@ -65,7 +65,7 @@ func TestANestedJobIsNoIntruder(t *testing.T) {
 	m := machine(t, "idle-1")
 	p := m.Start("gpurun -x simjob fork [ exec gpurun -x simjob ready inner await go ] await inner alloc 1G ready outer await go")
 	m.PID("outer")
-	sampled(m)
+	m.AwaitSample()
 	m.Write("go", "")
 	p.Wait().Exits(0).Omits("note")
 }

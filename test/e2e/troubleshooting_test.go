@@ -88,7 +88,7 @@ var troubles = map[string]func(m *rig.Machine) string{
 		m.PID("other")
 		job := m.Start("gpurun -m 1G simjob alloc 4G await go alloc 4G").Says("holds 4 GiB")
 		// That sample may have read the card before the job took its memory, and the processes after.
-		sampled(m)
+		m.AwaitSample()
 		m.Write("go", "")
 		return growth + job.Wait().Exits(1).Stderr
 	},

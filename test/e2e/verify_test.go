@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,20 +11,6 @@ import (
 )
 
 const card = "gpu Card total=24G reserved=300 used=3"
-
-// sampled waits until the gpurun of each job that holds memory has seen its card as it is now.
-// The first sample may have begun earlier, and the third shows that the second is dealt with.
-func sampled(m *rig.Machine) {
-	m.T.Helper()
-	m.Write("readings", "")
-	m.Await("samples", func() bool {
-		counts := map[string]int{}
-		for reader := range strings.Lines(m.Read("readings")) {
-			counts[reader]++
-		}
-		return len(counts) > 0 && slices.Min(slices.Collect(maps.Values(counts))) >= 3
-	})
-}
 
 func TestAForkedWorkerPinsADeadProcesssMemory(t *testing.T) {
 	for _, listing := range []string{"listed", "hidden"} {
@@ -219,7 +203,7 @@ func TestContainers(t *testing.T) {
 		m.Run(rig.Container + "gpurun -x true").Exits(75)
 		p := m.Start(rig.Container + "gpurun --report r -m 8G " + job)
 		m.PID("top")
-		sampled(m)
+		m.AwaitSample()
 		// What it has taken cannot be told from outside, so it all counts as to come.
 		equal(t, "available", *m.Status().GPUs[0].Available, 24*gib-303*mib-6*gib-4*gib-8*gib)
 		m.Write("go", "")

@@ -103,7 +103,7 @@ func TestASweepSizesItself(t *testing.T) {
 	m.Write("train", `exec simjob alloc 1G ready started await $1`)
 	first := m.Start("gpurun -w -m auto sh train go")
 	m.PID("started")
-	sampled(m)
+	m.AwaitSample()
 	var rest []*rig.Process
 	for range waiters {
 		rest = append(rest, enqueue(m, "-m auto sh train end").Says("taking an idle GPU"))

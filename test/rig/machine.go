@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"os/exec"
@@ -217,8 +218,8 @@ func (m *Machine) PID(name string) int {
 	return m.Ready(name, 1)[0]
 }
 
-// AwaitSample waits until the machine's one job has been sampled as it is now. The first
-// reading may have begun earlier, and the third shows that the second is dealt with.
+// AwaitSample waits until the gpurun of each job that holds memory has seen its card as it is
+// now. The first reading may have begun earlier, and the third shows that the second is dealt with.
 func (m *Machine) AwaitSample() {
 	m.T.Helper()
 	m.Write("readings", "")
@@ -226,11 +227,8 @@ func (m *Machine) AwaitSample() {
 		counts := map[string]int{}
 		for reader := range strings.Lines(m.Read("readings")) {
 			counts[reader]++
-			if counts[reader] == 3 {
-				return true
-			}
 		}
-		return false
+		return len(counts) > 0 && slices.Min(slices.Collect(maps.Values(counts))) >= 3
 	})
 }
 
