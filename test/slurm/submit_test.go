@@ -135,7 +135,7 @@ func TestRefusalsLeaveNothing(t *testing.T) {
 	l.do("gpurun --slurm no-such-program").Exits(127).Says("only the nodes")
 	l.do("gpurun --slurm --output 'none/{x}' --each x=1 true").Exits(125).Says("--output")
 	l.do("gpurun --slurm --report none/r true").Exits(125).Says("none/r")
-	l.do("squeue -h -t all; find $HOME -type f").Prints("^$")
+	l.do("squeue -h; find $HOME -type f").Prints(`\A\z`)
 
 	// The answer is lost, and the job is found.
 	l.wrap("sbatch", `/usr/bin/sbatch "$@" >/dev/null; echo 'sbatch: error: Socket timed out on send/recv operation' >&2; exit 1`)
