@@ -1,6 +1,9 @@
 package e2e
 
 import (
+	"fmt"
+	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -69,6 +72,13 @@ func TestEndingGoesOnAfterCtrlZWhileAShellIsPaused(t *testing.T) {
 	equal(t, "saved", m.Exists("saved"), true)
 }
 
+// betweenRounds goes by the keeper's one ppoll, where /proc shows that. On a busy machine,
+// a short grace may pass before all its threads are seen at rest.
+func betweenRounds(keeper int) bool {
+	call, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", keeper))
+	return strings.HasPrefix(string(call), fmt.Sprint(syscall.SYS_PPOLL, " ")) || resting(keeper)
+}
+
 func TestEndingContinuesASuspendedJobAtTheLastCall(t *testing.T) {
 	m := machine(t, "idle-1")
 	term := m.Prompt("bash")
@@ -76,7 +86,7 @@ func TestEndingContinuesASuspendedJobAtTheLastCall(t *testing.T) {
 	m.PID("up")
 	signal(m.PID("launcher"), syscall.SIGTERM)
 	keeper := rig.Parent(m.PID("up"))
-	m.Await("the keeper's round to end", func() bool { return lines(m, "got") == 1 && resting(keeper) })
+	m.Await("the keeper's round to end", func() bool { return lines(m, "got") == 1 && betweenRounds(keeper) })
 	term.Type(rig.CtrlZ)
 	term.Expect("Stopped")
 	m.Write("go", "")
