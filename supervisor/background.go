@@ -27,11 +27,10 @@ type background struct {
 	since     time.Time // when the script began, and then when it ended
 	nextLook  time.Time
 
-	awaited    bool             // the script has ended, and the job has not
-	commands   map[int]*started // by PID, until reaped
-	warmUpEnds time.Time
-	workEnded  bool        // a command that had a GPU has ended
-	leftovers  []proc.Stat // of such commands
+	awaited   bool             // the script has ended, and the job has not
+	commands  map[int]*started // by PID, until reaped
+	workEnded bool             // a command that had a GPU has ended
+	leftovers []proc.Stat      // of such commands
 }
 
 // A started is a command that the script left running.
@@ -40,15 +39,17 @@ type started struct {
 	worker proc.ID // the first process seen with a GPU open: it, or the topmost below it
 	dying  bool    // it had a SIGTERM pending when it was found
 	script script  // what it does itself, unless it is the worker
+
+	warmUpEnds time.Time
 }
 
 func (c *started) works() bool { return c.worker.PID != 0 }
 
-func (b *background) isWarmingUp(now time.Time) bool { return now.Before(b.warmUpEnds) }
+func (c *started) isWarmingUp(now time.Time) bool { return now.Before(c.warmUpEnds) }
 
 func (b *background) lasts(now time.Time) bool {
 	for _, command := range b.commands {
-		if command.works() || b.isWarmingUp(now) {
+		if command.works() || command.isWarmingUp(now) {
 			return true
 		}
 	}
@@ -66,8 +67,10 @@ func (b *background) event(kind EventKind) *Event {
 func (b *background) scheduleLook(last time.Time) {
 	pause := min(max(pollInterval, last.Sub(b.since)/20), slowestLook)
 	b.nextLook = time.Now().Add(pause)
-	if b.isWarmingUp(last) {
-		b.nextLook = earliest(b.nextLook, b.warmUpEnds)
+	for _, command := range b.commands {
+		if command.isWarmingUp(last) {
+			b.nextLook = earliest(b.nextLook, command.warmUpEnds)
+		}
 	}
 }
 
@@ -126,18 +129,20 @@ func (t *tree) beginBackground() {
 			t.noteStatus(status)
 		}
 	}
-	b.await(slices.DeleteFunc(left, func(p proc.Stat) bool { return !slices.Contains(last, p) }))
+	b.awaitLast(slices.DeleteFunc(left, func(p proc.Stat) bool { return !slices.Contains(last, p) }), t.terms.WarmUp)
 	if len(b.commands) == 0 {
 		return
 	}
 	b.awaited = true
-	b.beginWarmUp(t.terms.WarmUp)
 	t.tell(news{Event: b.event(AwaitingBackground)})
 }
 
-func (b *background) beginWarmUp(length time.Duration) {
-	now := time.Now()
-	b.since, b.nextLook, b.warmUpEnds = now, now, now.Add(length)
+// awaitLast takes the commands with which a script has just ended.
+func (b *background) awaitLast(commands []proc.Stat, warmUp time.Duration) {
+	if len(commands) > 0 {
+		b.since, b.nextLook = time.Now(), time.Now()
+		b.await(commands, b.since.Add(warmUp))
+	}
 }
 
 // newCommands lists the children, dead or alive, that an & started and are not yet awaited.
@@ -153,12 +158,12 @@ func (t *tree) newCommands() (found []proc.Stat) {
 	return found
 }
 
-func (b *background) await(commands []proc.Stat) {
+func (b *background) await(commands []proc.Stat, warmUpEnds time.Time) {
 	if b.commands == nil {
 		b.commands = map[int]*started{}
 	}
 	for _, p := range commands {
-		b.commands[p.PID] = &started{name: p.Name, dying: proc.ReadSignals(p.PID).Pending.Has(unix.SIGTERM)}
+		b.commands[p.PID] = &started{name: p.Name, dying: proc.ReadSignals(p.PID).Pending.Has(unix.SIGTERM), warmUpEnds: warmUpEnds}
 	}
 }
 
@@ -206,7 +211,7 @@ func (t *tree) commandEnded(pid int, status unix.WaitStatus) {
 	}
 	delete(b.commands, pid)
 	// One that dies in the warm-up may have had a GPU between two looks, or been about to.
-	mayBeWork := command.works() || b.isWarmingUp(time.Now())
+	mayBeWork := command.works() || command.isWarmingUp(time.Now())
 	if mayBeWork && (t.grace.begun() || !b.endedByScript(command, status)) {
 		t.noteStatus(status)
 	}
@@ -221,22 +226,21 @@ func (t *tree) sortOrphans(pid int, command *started, status unix.WaitStatus) {
 	b := &t.background
 	orphans := without(slices.DeleteFunc(t.newCommands(), b.script.wentOnAfter), b.leftovers)
 	if !command.works() {
-		if status == 0 {
-			b.await(orphans)
+		// Once a trainer has ended, what its tee finds orphaned is that trainer's.
+		mayBeItsOwn := !b.workEnded || command.script.isShell
+		if status == 0 && mayBeItsOwn {
+			b.await(orphans, command.warmUpEnds)
 		}
 		return
 	}
 	var last []proc.Stat
-	isScript := command.worker.PID != pid && !command.script.isProgram
+	isScript := command.worker.PID != pid && command.script.isShell
 	if isScript && status == 0 {
 		last = command.script.startedLast(slices.DeleteFunc(slices.Clone(orphans), isProgramsFork))
 	}
 	b.workEnded = true
-	b.leftovers = append(b.leftovers, without(orphans, last)...)
-	if len(last) > 0 {
-		b.await(last)
-		b.beginWarmUp(t.terms.WarmUp)
-	}
+	b.leftovers = append(b.leftovers, withDescendants(without(orphans, last))...)
+	b.awaitLast(last, t.terms.WarmUp)
 }
 
 func without(processes, others []proc.Stat) []proc.Stat {

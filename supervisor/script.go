@@ -33,7 +33,8 @@ const (
 
 // A script is what the looks at the top process, or at one of its last commands, have shown.
 type script struct {
-	isProgram    bool          // it was last seen to be no shell, and no wrapper of one
+	isProgram    bool          // it was last seen to be no shell, and no wrapper
+	isShell      bool          // it, or what it wraps, was last seen to be a shell or setsid
 	waitingSince time.Duration // zero after a pause
 	waitedAt     time.Duration // the last look that found it waiting for more than a brief time
 	pausedAt     time.Duration
@@ -49,10 +50,17 @@ func (s *script) look(pid int) (doing occupation, command proc.Stat) {
 		return between, p
 	}
 	if program := proc.Executable(pid); program != "" { // else it is exiting
-		name := filepath.Base(program)
-		s.isProgram = !isShellName(name) && !slices.Contains(wrappers, name) && name != "setsid"
+		s.isProgram = !isShellName(program) && !slices.Contains(wrappers, filepath.Base(program))
 	}
-	doing, command = readWrapped(p)
+	p, found := unwrap(p)
+	if !found {
+		return between, p
+	}
+	handsOn := isShell(p) || p.Name == "setsid"
+	if isExiting := proc.Executable(p.PID) == ""; !isExiting {
+		s.isShell = handsOn
+	}
+	doing, command = readOccupation(p)
 	s.saw(doing, birth(command), now)
 	return doing, command
 }
@@ -97,16 +105,16 @@ func birth(p proc.Stat) time.Duration { return time.Duration(p.Start) * procfs.T
 
 func byBirth(a, b proc.Stat) int { return cmp.Or(cmp.Compare(a.Start, b.Start), a.PID-b.PID) }
 
-// readWrapped is readOccupation for the top process, which may be a wrapper.
-func readWrapped(p proc.Stat) (doing occupation, command proc.Stat) {
+// unwrap returns what a wrapper runs, if it runs anything, and any other process as it is.
+func unwrap(p proc.Stat) (_ proc.Stat, found bool) {
 	for slices.Contains(wrappers, p.Name) {
 		children := proc.Children(p)
 		if len(children) == 0 {
-			return between, p
+			return p, false
 		}
 		p = slices.MaxFunc(children, byBirth)
 	}
-	return readOccupation(p)
+	return p, true
 }
 
 // readOccupation follows shells down to the command that they started last.
